@@ -29,8 +29,16 @@ HeadlineMetric = Annotated[
     ),
 ]
 MovedData = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
+    Path | None,
+    typer.Option(
+        metavar="PATH",
+        help="Where the graph's data file is now, or another bundled set, such as moons.",
+    ),
 ]
+Noise = Annotated[
+    float | None, typer.Option(metavar="SD", help="The noise of a generated set, such as 0.2.")
+]
+Rows = Annotated[int | None, typer.Option(metavar="N", help="The size of a generated set.")]
 
 
 def open_graph(file: str) -> Document:

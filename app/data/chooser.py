@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 
 from gradloom.app.data.importing import Importing
+from gradloom.app.data.toy_panel import ToyPanel
 from gradloom.app.session.data_source import DataController, title_of
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import tooltip
@@ -14,15 +15,18 @@ from gradloom.app.widgets.basics import Dropdown
 from gradloom.core.base.errors import listed
 from gradloom.core.data import BUNDLED
 from gradloom.core.data.readers.downloads import DOWNLOADS
-from gradloom.core.document.sources import BundledData, DataSource, FileData
+from gradloom.core.document.sources import PAINTED, BundledData, DataSource, FileData
 
 
 class DataChooser(Dropdown):
-    def __init__(self, workspace: Workspace, data: DataController, importing: Importing) -> None:
+    def __init__(
+        self, workspace: Workspace, data: DataController, importing: Importing, toys: ToyPanel
+    ) -> None:
         super().__init__()
         self._workspace = workspace
         self._data = data
         self._importing = importing
+        self._toys = toys
         self._sources: list[DataSource | None] = []
         self._on_pick: list[Callable[[], object]] = []
         self.setMaxVisibleItems(24)
@@ -31,13 +35,26 @@ class DataChooser(Dropdown):
         workspace.changed.connect(self._refresh)
         self._refresh()
 
+    def pick(self, source: DataSource | None) -> None:
+        """Choose a source. The Data panel opens for painting, and on choosing a set again."""
+        current = self._workspace.document.data_source
+        if not isinstance(source, BundledData):
+            self._data.choose(source)
+            return
+        is_again = isinstance(current, BundledData) and current.name == source.name
+        self._data.choose(current if is_again else source)
+        if (is_again or source.name == PAINTED) and self._toys.applies():
+            self._toys.bring_up()
+
     def _refresh(self) -> None:
         current = self._data.chosen or self._workspace.document.data_source
-        sources = list(dict.fromkeys([None, *map(BundledData, BUNDLED), current]))
+        # A set keeps its one entry, whatever its noise, size or points.
+        entry = BundledData(current.name) if isinstance(current, BundledData) else current
+        sources = list(dict.fromkeys([None, *map(BundledData, BUNDLED), entry]))
         if sources != self._sources:
             self._sources = sources
             self._fill()
-        self.setCurrentIndex(sources.index(current))
+        self.setCurrentIndex(sources.index(entry))
         self.setToolTip(tooltip(_describe(current)[1]))
 
     def _fill(self) -> None:
@@ -45,7 +62,7 @@ class DataChooser(Dropdown):
         self.clear()
         self._on_pick.clear()
         for source in self._sources:
-            self._add(*_describe(source), partial(self._data.choose, source))
+            self._add(*_describe(source), partial(self.pick, source))
         for name, public in DOWNLOADS.items():
             self._add(f"{public.title}…", public.summary, partial(importing.import_public, name))
         self._add("Import a file…", "CSV, Excel, Parquet, NumPy or IDX.", importing.import_file)
@@ -77,4 +94,4 @@ def _describe(source: DataSource | None) -> tuple[str, str]:
         aim = f", to predict {listed(targets, 5)}" if targets else ""
         return title_of(origin), f"{place}{aim}."
     known = BUNDLED.get(source.name)
-    return (known.title, known.summary) if known else (source.name, "An unknown data set.")
+    return (known.title, known.describe(source)) if known else (source.name, "An unknown data set.")

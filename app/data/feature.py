@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 from gradloom.app.data.banner import DataBanner
 from gradloom.app.data.chooser import DataChooser
 from gradloom.app.data.importing import Importing
+from gradloom.app.data.toy_panel import ToyPanel
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.basics import add_menu_entry
 from gradloom.app.widgets.contributions import (
@@ -15,11 +16,14 @@ from gradloom.app.widgets.contributions import (
     Contribution,
     Embedded,
     Menu,
+    Panel,
+    Place,
     Slot,
     Submenu,
 )
 from gradloom.core.data import bring_back_fix
 from gradloom.core.data.readers.downloads import DOWNLOADS
+from gradloom.core.document.sources import PAINTED, BundledData
 
 _IMPORT = Menu("File", "2_import")
 _PREDICT = Menu("Run", "5_predict")
@@ -36,8 +40,27 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         if (fix := bring_back_fix(session.workspace.document)) is not None:
             session.fixes.apply(fix)
 
+    toys = ToyPanel(session)
+
+    def paint() -> None:
+        if toys.can_paint():
+            toys.bring_up()
+        else:
+            chooser.pick(BundledData(PAINTED))
+
+    chooser = DataChooser(session.workspace, session.data, importing, toys)
+    session.painting_requested.connect(paint)
+    yield Panel("Data", toys, Place.RIGHT, order=2, applies=toys.applies)
+    yield Action(
+        "paint_points",
+        "Paint Points",
+        paint,
+        (_IMPORT,),
+        icon="brush",
+        help="Paint points of your own on the decision map, for the model to tell apart",
+    )
     yield Embedded(DataBanner(session.data, importing), Slot.ABOVE_CANVAS)
-    yield Embedded(DataChooser(session.workspace, session.data, importing), Slot.DATA_SETTING)
+    yield Embedded(chooser, Slot.DATA_SETTING)
     yield Action(
         "import",
         "Import Data…",

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gradloom.app.results.board import ResultBoard
 from gradloom.app.results.evaluator import Evaluator
-from gradloom.app.results.page import tool_button
+from gradloom.app.results.page import Page, tool_button
 from gradloom.app.results.tuner import ThresholdTuner
 from gradloom.app.session.live import LiveQuery, Question
 from gradloom.app.session.session import Session
@@ -22,6 +22,7 @@ from gradloom.app.workers.explaining import column_importance
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.live_model import Timed
 from gradloom.app.workers.scoring import example_at_point, point_of_example
+from gradloom.core.data.painting import can_be_painted
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.explanations.records import Importance
@@ -65,6 +66,7 @@ class ResultsPanel(QWidget):
             pages.picked.connect(session.example.show_row)
             pages.surface.tried.connect(self._try_point)
             pages.arranged.connect(self._refresh)
+            self._offer_painting(pages.all[pages.surface])
         for board in (self.board, self.large_board):
             board.exposed.connect(self._refresh)
         session.example.changed.connect(self._mark_example)
@@ -81,6 +83,15 @@ class ResultsPanel(QWidget):
                 button.clicked.connect(partial(_run, self._session, action))
                 pages.arranged.connect(partial(_enable, button, action))
                 page.head.addWidget(button)
+
+    def _offer_painting(self, page: Page) -> None:
+        workspace = self._session.workspace
+        button = shrink_font(link("Paint points", f"{page.objectName()}_paint"))
+        button.clicked.connect(self._session.painting_requested)
+        workspace.analyzed.connect(
+            lambda: button.setVisible(can_be_painted(workspace.document.data_source))
+        )
+        page.head.addWidget(button)
 
     def _enlarge(self) -> None:
         self.large_board.pages.open_section(self.board.pages.section)

@@ -1,11 +1,8 @@
 """The decision surface over the plane of two features, with the rows on top."""
 
-import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 
-from gradloom.app.widgets.images import image_of
-from gradloom.app.widgets.plots.painted_view import tinted
 from gradloom.app.widgets.plots.points import PointsView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.formatting import amount_text
@@ -57,14 +54,8 @@ class SurfaceView(PointsView):
         return "\n".join([*lines, f"Actual: {self.text_of(surface.actual[index])}{boxed}"])
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        painter, surface, area = QPainter(self), self.surface, self.area()
-        strength = np.full(surface.predicted.shape, 0.7)
-        if surface.confidence is not None:
-            chance = 1 / max(len(surface.labels), 2)
-            strength = 0.12 + 0.33 * np.maximum(surface.confidence - chance, 0) / (1 - chance)
-        ground = tinted(theme().field, self.colors(surface.predicted), strength.clip(0, 1))
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        painter.drawImage(area, image_of(ground[::-1]))
+        painter, surface = QPainter(self), self.surface
+        self.paint_decisions(painter, surface.predicted, surface.confidence)
         self.paint_axes(painter)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         reach = 1.5 * self.radius(len(surface.points))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from gradloom.app.session.editing.edits import supply_targets
+from gradloom.app.session.editing.edits import sizing_heads, supply_targets
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.data import DataReader
@@ -19,14 +19,16 @@ from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import DataSummary, starter_document
+from gradloom.core.data.painting import what_is_lacking
 from gradloom.core.data.readers.downloads import DOWNLOADS, download
 from gradloom.core.data.starter.generators import GeneratorKind, generator_document
 from gradloom.core.data.starter.pretrained import has_head_for, images_of, pretrained_start
 from gradloom.core.data.starter.pretrained_text import given_tokenizer, has_text_head_for
 from gradloom.core.data.starter.start import PretrainedStart
+from gradloom.core.data.starter.suiting import rebind_inputs, suit_settings
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import DataSource, FileData, Origin, moved
+from gradloom.core.document.sources import BundledData, DataSource, FileData, Origin, moved
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.layout.arrange import place_missing
@@ -56,7 +58,7 @@ class _Basis:
     @classmethod
     def of(cls, document: Document) -> "_Basis | None":
         source, settings = document.data_source, document.split_settings(document.training)
-        if source is None:
+        if source is None or what_is_lacking(source):
             return None
         kept, history = document.kept_preprocessing, document.split_history
         return cls(source, settings.seed, settings.validation, kept, history)
@@ -89,7 +91,12 @@ class DataController(QObject):
 
     def choose(self, source: DataSource | None, validation: float | None = None) -> None:
         """Use this source, and rebind the Inputs to it, as one undo step."""
-        self._switch("Choose Data", source, validation, rebinds=True)
+        self._switch("Choose Data", source, validation, rebinds=True, suits=True)
+
+    def vary(self, title: str, source: BundledData) -> None:
+        """As `choose`, for the same set with other rows. The training settings stay."""
+        is_first = self._workspace.data is None
+        self._switch(title, source, None, rebinds=True, suits=is_first)
 
     def adopt(self, source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
         """As `choose`, for imported data. A pretrained model keeps its own way to read pictures
@@ -200,9 +207,18 @@ class DataController(QObject):
         self.request.cancel()
 
     def _switch(
-        self, title: str, source: DataSource | None, validation: float | None, *, rebinds: bool
+        self,
+        title: str,
+        source: DataSource | None,
+        validation: float | None,
+        *,
+        rebinds: bool,
+        suits: bool = False,
     ) -> None:
         workspace = self._workspace
+        old, old_summary = workspace.document.data_source, workspace.data
+        origins = [s.origin for s in (old, source) if isinstance(s, FileData)]
+        is_same_file = len(origins) == 2 and origins[0] == origins[1]
 
         def point(document: Document) -> None:
             document.data_source = source
@@ -211,11 +227,13 @@ class DataController(QObject):
 
         def use(summary: DataSummary | None) -> None:
             document = workspace.document
-            point(document)
-            if summary is not None and rebinds:
-                for node_id, settings in summary.rebound_settings(document.graph).items():
-                    document.set_settings(node_id, settings)
-                supply_targets(workspace)
+            with sizing_heads(workspace):
+                point(document)
+                if summary is not None and rebinds:
+                    rebind_inputs(document, summary)
+                    supply_targets(workspace)
+            if summary is not None and suits and not is_same_file:
+                suit_settings(document, old_summary, summary)
 
         def on_read(basis: _Basis, summary: DataSummary) -> None:
             self.chosen, self._ready = None, (basis, summary)
@@ -231,8 +249,10 @@ class DataController(QObject):
         point(trial)
         self.chosen = source
         if (basis := _Basis.of(trial)) is None:
+            self.chosen = None
             self.request.cancel()
             workspace.edit(title, lambda: use(None))
+            self._follow()
         else:
             reply = basis.read(self._reader)
             self.request.follow(reply, partial(on_read, basis), self._on_choice_failed, _READING)

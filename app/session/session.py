@@ -72,6 +72,8 @@ class Session(QObject):
     """The optimizer groups should be shown."""
     threshold_requested = Signal()
     """Show where the decision threshold is chosen."""
+    painting_requested = Signal()
+    """Show where points are painted."""
     prompt_requested = Signal()
     """Give the keyboard to a language model's prompt."""
     rename_requested = Signal()

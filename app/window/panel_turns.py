@@ -40,6 +40,7 @@ class PanelTurns(QObject):
     def _on_selection(self) -> None:
         if self._session.workspace.selection:
             self._swap("Results", "Inspector")
+            self._swap("Data", "Inspector")
             self._swap(self._docks.leading or "Results", "Inspector")
 
     def _on_findings(self) -> None:

@@ -14,6 +14,7 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.workers.serve import Remark
+from gradloom.core.data.painting import what_is_lacking
 from gradloom.core.data.table import counted
 
 _COMPILING_PAUSE_SECONDS = 60
@@ -157,7 +158,10 @@ class StatusBar(QStatusBar):
         if self._workspace.document.data_source is None:
             self._description.setText("No data: training repeats the values that the Inputs hold")
         else:
-            self._description.setText(summary.description if summary else "The data is not loaded")
+            absent = what_is_lacking(self._workspace.document.data_source)
+            self._description.setText(
+                summary.description if summary else absent or "The data is not loaded"
+            )
 
     def _show_notes(self) -> None:
         if (summary := self._workspace.data) is not None:

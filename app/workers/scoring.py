@@ -1,15 +1,22 @@
-"""The questions behind the Results panel. They run in the engine worker."""
+"""The questions behind the Results and Data panels. They run in the engine worker."""
 
 from typing import Literal
 
+import numpy as np
+
 from gradloom.app.workers.live_model import LiveModel
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import Dataset
+from gradloom.core.data.encoding import FEATURES
+from gradloom.core.data.summary import input_feeds
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.plane import PlaneColumns
 from gradloom.core.evaluation.results import Evaluation, Part
 
 Aim = Literal["recall", "precision", "f1"]
+
+_MAP_SIDE = 96
 
 
 def evaluation(model: LiveModel, part: Part | None, most_rows: int | None) -> Evaluation:
@@ -44,6 +51,27 @@ def example_at_point(
     """The example, moved to a point of the decision map."""
     columns = model.kept(_plane_columns)
     return None if columns is None else columns.moved(example, point)
+
+
+def decision_map(model: LiveModel, reach: float) -> tuple[Array, Array]:
+    """The class and the confidence in each cell of a square about the origin, by y and then x."""
+    from gradloom.core.evaluation.predictor import Predictor
+
+    document, shape = model.document, (_MAP_SIDE, _MAP_SIDE)
+    axis = reach * (2 * np.arange(_MAP_SIDE, dtype=np.float32) + 1 - _MAP_SIDE) / _MAP_SIDE
+    grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    feeds = {node: grid for node, feed in input_feeds(document.graph).items() if feed == FEATURES}
+    predictor = Predictor(document)
+    outputs = np.nan_to_num(predictor.outputs(feeds, is_silent=True))
+    has_one_each = outputs[0].size == 1
+    if predictor.is_classifier and outputs.ndim <= 2:
+        chances = predictor.probabilities(outputs, has_one_each=has_one_each)
+        chances = np.nan_to_num(chances).reshape(*shape, -1)
+        return document.classify(chances), chances.max(-1)
+    if not has_one_each:
+        raise DataError("The model gives no class for a point.")
+    numbers = outputs.reshape(shape).clip(0, (_dataset(model).summary.classes or 1) - 1)
+    return numbers.round().astype(int), 1 - np.abs(numbers - numbers.round())
 
 
 def _plane_columns(model: LiveModel) -> PlaneColumns | None:

@@ -14,9 +14,11 @@ from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.data.starter.suiting import suit_settings, use_bundled
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.document.sources import BundledData
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.threshold_choice import set_threshold
 from gradloom.core.training.inference.frozen_graph import Inference
@@ -68,6 +70,17 @@ class ComputeGraph(EditableGraph):
             self._document.threshold = None
         else:
             set_threshold(self._document, probability)
+
+    def use_data(self, name: str, noise: float | None = None, rows: int | None = None) -> None:
+        """Take a bundled set such as "moons" as the data, for `fit(graph, None, ...)`.
+
+        The Inputs are fitted to it, and `save` keeps it. `noise` is a standard deviation.
+        """
+        if not isinstance(name, str):
+            raise DataError(f"use_data takes a set's name, such as 'moons', not {name!r:.80}.")
+        suit_settings(
+            self._document, None, use_bundled(self._document, BundledData(name, noise, rows))
+        )
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, values and training state."""

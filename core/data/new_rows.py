@@ -16,7 +16,6 @@ from gradloom.core.data.missing_marks import without_marks
 from gradloom.core.data.plain_rows import arrays_by_name, plain_array, plain_table
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
-from gradloom.core.data.readers.lines import read_lines
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
 from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
 from gradloom.core.data.selection import Selection, select_for
@@ -195,6 +194,8 @@ def further_table(
     extra: Sequence[Encoder],
 ) -> Table:
     """A file, read as training's was. It must have the `encoders`' columns, by their names."""
+    from gradloom.core.data.readers.lines import read_lines  # which imports polars
+
     is_one_text = [encoder.kind for encoder in encoders.values()] == ["text"]
     if is_one_text and (lines := read_lines(origin, reading, next(iter(encoders)))):
         return lines

@@ -10,7 +10,7 @@ from gradloom.core.data.bundled import BundledSet, bundled_names, bundled_set
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders
-from gradloom.core.data.painting import partition_points
+from gradloom.core.data.painting import Points, partition_points, ranked_points
 from gradloom.core.data.preparation import needed_columns, prepare
 from gradloom.core.data.proposal import without_new_columns
 from gradloom.core.data.readers.files import read_table
@@ -73,6 +73,14 @@ def read_source(
     return table, source
 
 
+def points_of(source: BundledData, settings: TrainingSettings, history: SplitHistory) -> Points:
+    """The rows of a set on the plane, as points to go on painting from."""
+    if source.name == PAINTED:
+        return source.points
+    data = _load_bundled(source, settings, None, history)
+    return ranked_points(data.features, data.named_arrays[TARGET], data.split, settings.validation)
+
+
 def _load_bundled(
     source: BundledData,
     settings: TrainingSettings,
@@ -87,7 +95,7 @@ def _load_bundled(
     features = np.ascontiguousarray(features, "float32" if dtype_for(features) in FLOATS else None)
     target = target.astype(np.int64 if are_labels else np.float32)
     if source.name == PAINTED:
-        partition = partition_points(source.points, settings.validation, history)
+        partition = partition_points(source, settings.validation, history)
     else:
         partition = partition_arrays([features], [target], settings, history, is_bundled=True)
     return Dataset(

@@ -49,6 +49,9 @@ class BundledData:
     rows: int | None = None
     points: tuple[PaintedPoint, ...] = field(default=(), repr=False)
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.noise, self.rows, len(self.points)))  # they may be thousands
+
     def __post_init__(self) -> None:
         noise: object = self.noise
         if noise is not None:

@@ -148,8 +148,9 @@ def data_facts(source: DataSource | None) -> dict[str, str]:
     if source is None:
         return {"data": ABSENT}
     if isinstance(source, BundledData):
-        chosen = {"noise": source.noise, "rows": source.rows or len(source.points) or None}
-        return {"data": source.name} | _worded({k: v for k, v in chosen.items() if v is not None})
+        size = source.rows or len(source.points)
+        noise = "" if source.noise is None else f" with noise {source.noise:g}"
+        return {"data": f"{size:,} " * bool(size) + source.name + noise}
     origin = source.origin
     facts = {
         "data": origin.name,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import AsJson, Force, open_graph
+from gradloom.app.cli.options import AsJson, Force, Noise, Rows, open_graph
 from gradloom.app.cli.output import print_json, say
 from gradloom.app.cli.reading import (
     DATA_HELP,
@@ -17,10 +17,13 @@ from gradloom.app.cli.reading import (
     tell_notes,
     with_reading_options,
 )
+from gradloom.app.cli.training_setup import NOT_GENERATED
 from gradloom.core.base.errors import DataError, GraphError, listed
+from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
+    BundledData,
     ColumnUse,
     FileData,
     Holdout,
@@ -42,7 +45,12 @@ def _columns(help_text: str) -> object:
 
 @with_reading_options
 def new(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)],
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA", help=f"{DATA_HELP} Or a bundled set, such as moons.", show_default=False
+        ),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the graph.")],
     model: Annotated[
         str | None,
@@ -109,6 +117,8 @@ def new(
             "--colour", "--color", metavar="SHARE", help="Vary brightness, contrast and saturation."
         ),
     ] = 0,
+    noise: Noise = None,
+    rows: Rows = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
     force: Force = False,
     as_json: AsJson = False,
@@ -128,6 +138,19 @@ def new(
     output = OutputFile(out, force)
     weights = graph_output.Weights.UNTRAINED if model is None else graph_output.Weights.GIVEN
     output.check(partial(graph_output.graph_objection, new=weights), filter(None, [model]))
+    if data in BUNDLED and not Path(data).exists():
+        columns = target, feature, ignore, category, number, text, series_id, known_ahead, group
+        others = model, task, window, horizon, validation_file, test, no_group, ordered is not None
+        if any((*columns, *others, flip, shift, crop, rotate, colour, reading != ReadOptions())):
+            raise UsageError(
+                "A bundled set takes only --noise, --rows, --validation, --seed and --generator."
+            )
+        share = TrainingSettings.validation if validation is None else validation
+        settings = TrainingSettings(seed=seed, validation=share)
+        _start_bundled(BundledData(data, noise, rows), settings, generator, output, as_json)
+        return
+    if noise is not None or rows is not None:
+        raise UsageError(NOT_GENERATED)
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
     kinds = _kinds({"category": category, "number": number, "text": text})
     if generator is not None:
@@ -211,6 +234,39 @@ def new(
                 "notes": summary.notes,
             }
             | _series_facts(proposal.source)
+        )
+
+
+def _start_bundled(
+    source: BundledData,
+    settings: TrainingSettings,
+    generator: Literal["gan", "vae"] | None,
+    output: OutputFile,
+    as_json: bool,
+) -> None:
+    from gradloom.core.data import load_source, starter_document
+    from gradloom.core.data.starter.generators import generator_document
+    from gradloom.core.formats.graph_output import write_graph
+    from gradloom.core.layout.arrange import place_missing
+
+    summary = load_source(source, settings).summary
+    build = starter_document if generator is None else partial(generator_document, generator)
+    place_missing(document := build(source, summary, settings))
+    write_graph(document, output)
+    say(summary.description)
+    say(f"Saved '{output.path}'.")
+    if as_json:
+        names = summary.names
+        print_json(
+            {
+                "task": summary.task,
+                "rows": summary.rows,
+                "targets": [names.target] if names.target else [],
+                "features": names.features,
+                "ignored": [],
+                "split": summary.split_method,
+                "notes": summary.notes,
+            }
         )
 
 

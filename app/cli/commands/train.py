@@ -14,12 +14,14 @@ from gradloom.app.cli.options import (
     GraphFile,
     HeadlineMetric,
     MovedData,
+    Noise,
+    Rows,
     open_graph,
 )
 from gradloom.app.cli.output import plain, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import FindingPrinter, TerminalRun
-from gradloom.app.cli.training_setup import load_data, move_data, settings_for
+from gradloom.app.cli.training_setup import load_data, move_data, settings_for, vary_data
 from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.analysis import analyze_document
 from gradloom.core.base.errors import FileError, GraphError
@@ -45,6 +47,8 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="Where to save the trained document.")
     ] = None,
     data: MovedData = None,
+    noise: Noise = None,
+    rows: Rows = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -57,6 +61,7 @@ def train(
     document.training = replace(document.training, metric=settings.metric)  # it stays the headline
     if data is not None:
         move_data(document, data)
+    vary_data(document, noise, rows)
     if saver is not None:
         saver.check(document, will_train=settings.epochs > 0)
     dataset = load_data(document)

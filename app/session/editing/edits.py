@@ -1,15 +1,33 @@
 """The edits behind the gestures on the canvas. Each is one undo step."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 from gradloom.app.session.editing.block_edits import input_types
 from gradloom.app.session.editing.placement import beside, free_location, make_room
 from gradloom.app.session.workspace import Workspace
+from gradloom.core.data.starter.document import is_toy
 from gradloom.core.edits import freezing, rewiring
+from gradloom.core.edits.heads import HeadSizer
+from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.layout.arrange import ROW_PITCH, Position
 from gradloom.core.lowering.node_suggestions import Carried, port_for
 from gradloom.core.nodes import NODE_TYPES
+
+_sizers: WeakKeyDictionary[GraphModel, HeadSizer] = WeakKeyDictionary()
+
+
+@contextmanager
+def sizing_heads(workspace: Workspace) -> Iterator[None]:
+    """Within an edit: afterwards, fit the last layer's width to its loss and the data."""
+    graph = workspace.document.graph
+    sizer = _sizers.setdefault(graph, HeadSizer())
+    before = sizer.look(graph, workspace.data and workspace.data.classes)
+    yield
+    if (data := workspace.data) is not None:
+        sizer.resize(graph, before, data.classes, is_toy(data))
 
 
 def carried_by(workspace: Workspace, node_id: int) -> Carried | None:
@@ -71,14 +89,14 @@ def splice(workspace: Workspace, node_id: int, position: Position, edge_id: int)
         workspace.document.positions.put(node_id, position)
         _splice(workspace, node_id, edge_id)
 
-    workspace.edit("Insert", insert)
+    _rewire(workspace, "Insert", insert)
 
 
 def dissolve(workspace: Workspace, node_ids: Collection[int]) -> None:
     """Remove nodes and bridge the gap. The node before is selected, for the keyboard's sake."""
     graph = workspace.graph
     before = [p for node_id in sorted(node_ids) for p in graph.parents(node_id)[:1]]
-    if workspace.edit("Dissolve", lambda: rewiring.dissolve(workspace.document, node_ids)):
+    if _rewire(workspace, "Dissolve", lambda: rewiring.dissolve(workspace.document, node_ids)):
         workspace.select([node_id for node_id in before if node_id in graph.nodes][:1])
 
 
@@ -112,8 +130,10 @@ def toggle_frozen(workspace: Workspace, node_ids: Collection[int]) -> None:
 
 def change_type(workspace: Workspace, node_id: int, type_name: str) -> None:
     document = workspace.document
-    workspace.edit(
-        f"Change to {type_name}", lambda: rewiring.change_type(document, node_id, type_name)
+    _rewire(
+        workspace,
+        f"Change to {type_name}",
+        lambda: rewiring.change_type(document, node_id, type_name),
     )
 
 
@@ -127,7 +147,7 @@ def connect(
         if graph.connect(source, target, port).id != instead_of and instead_of is not None:
             graph.disconnect(instead_of)
 
-    workspace.edit("Connect", edge)
+    _rewire(workspace, "Connect", edge)
 
 
 def delete(
@@ -156,6 +176,20 @@ def supply_targets(workspace: Workspace) -> None:
             _find_target(workspace, loss.id)
 
 
+def complete_losses(workspace: Workspace) -> None:
+    """Give the data's target to each loss that lacks only that."""
+    if workspace.data is not None:
+        _rewire(workspace, "Wire the Target", lambda: supply_targets(workspace))
+
+
+def _rewire(workspace: Workspace, title: str, change: Callable[[], object]) -> bool:
+    def sized() -> None:
+        with sizing_heads(workspace):
+            change()
+
+    return workspace.edit(title, sized)
+
+
 def _add(
     workspace: Workspace, type_name: str, position: Position, edge: Callable[[int], object]
 ) -> None:
@@ -165,7 +199,7 @@ def _add(
         added.append(_new_node(workspace, type_name, position))
         edge(added[0])
 
-    if workspace.edit(f"Add {type_name}", add):
+    if _rewire(workspace, f"Add {type_name}", add):
         workspace.select(added)
         workspace.reveal_requested.emit()
 

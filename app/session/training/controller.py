@@ -14,6 +14,7 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from gradloom.app.session.changes import leaves_outputs
+from gradloom.app.session.editing.edits import complete_losses
 from gradloom.app.session.pacing import Throttle
 from gradloom.app.session.training.history import RunHistory
 from gradloom.app.session.training.messages import (
@@ -208,6 +209,7 @@ class TrainingController(QObject):
             ):
                 self.history.end("finished")  # Epochs was lowered during a pause
             self.epochs_done = 0
+        complete_losses(self._workspace)
         if not check_trainable(self._workspace):
             return False
         if self._epochs_left() <= 0:

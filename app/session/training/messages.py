@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 from gradloom.app.session.workspace import Workspace
+from gradloom.core.data.painting import what_is_lacking
 from gradloom.core.training.reports import RunResult
 from gradloom.core.training.verdict import Verdict
 
 
 def check_trainable(workspace: Workspace) -> bool:
     """Whether the graph can train. If not, the user is told why."""
-    if errors := workspace.analysis.errors:
+    if lacking := what_is_lacking(workspace.document.data_source):
+        workspace.notify("info", lacking)
+    elif errors := workspace.analysis.errors:
         workspace.notify("error", f"Cannot train yet. {errors[0].message}")
         workspace.point_at(errors[0].nodes)
     elif not workspace.document.graph.main_losses():

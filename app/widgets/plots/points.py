@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from gradloom.app.widgets.images import image_of
-from gradloom.app.widgets.plots.painted_view import LEFT, channels, write
+from gradloom.app.widgets.plots.painted_view import LEFT, channels, tinted, write
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
@@ -48,6 +48,18 @@ class PointsView(PlaneView):
     def radius(self, count: int) -> float:
         """The radius of a marker among so many."""
         return float(np.clip(0.15 * self.area().height() / np.sqrt(max(count, 1)), 2.5, 4.2))
+
+    def paint_decisions(
+        self, painter: QPainter, predicted: Array, confidence: Array | None
+    ) -> None:
+        """Tint the plane by each cell's prediction, and the more so the surer that is."""
+        strength = np.full(predicted.shape, 0.7)
+        if confidence is not None:
+            chance = 1 / max(len(self.labels), 2)
+            strength = 0.12 + 0.33 * np.maximum(confidence - chance, 0) / (1 - chance)
+        ground = tinted(theme().field, self.colors(predicted), strength.clip(0, 1))
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawImage(self.area(), image_of(ground[::-1]))
 
     def paint_points(self, painter: QPainter, points: Array) -> None:
         """Draw the points that are finite, and the key."""

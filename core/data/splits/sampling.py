@@ -43,15 +43,12 @@ class Split(NamedTuple):
         )
 
 
-def random_order(row_count: int, seed: int) -> Array:
-    """The rows in the order in which a plain random split holds them out."""
-    return np.random.default_rng([seed, _STREAMS["validation"]]).permutation(row_count)
-
-
 def random_split(row_count: int, settings: TrainingSettings) -> Split:
     """A plain random split, for arrays of which not even the target is known."""
     held_out = _count(row_count, settings.validation)
-    order = random_order(row_count, settings.seed) if held_out else np.arange(row_count)
+    order = np.arange(row_count)
+    if held_out:
+        np.random.default_rng([settings.seed, _STREAMS["validation"]]).shuffle(order)
     return _checked(Split(np.sort(order[held_out:]), np.sort(order[:held_out]), order[:0]))
 
 

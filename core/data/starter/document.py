@@ -36,6 +36,9 @@ _STEPS_WANTED = {"table": 6000, "series": 2500, "images": 1200}
 _FEWEST_TELLING_ROWS = {"table": 10, "images": 10, "series": 3}
 # In one batch. A recurrent layer keeps its state at each of them for the gradient.
 _MOST_ROWS_IN_WINDOWS = 1 << 14
+# With so few features, a layer's weights have to grow large before it can draw a sharp border.
+# One hidden layer of Tanh needs all these steps for the spirals. At 0.03, three can diverge.
+_TOY_RATE, _TOY_STEPS, _MOST_TOY_EPOCHS = 0.02, 9200, 400
 
 
 def starter_document(
@@ -52,13 +55,13 @@ def starter_document(
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
     if summary.texts:
-        draw_for_texts(document, summary, _settings("table", summary, base))
+        draw_for_texts(document, summary, settings_for("table", summary, base))
         return document
     form = "sound" if is_sound(fitted) else form
     name = form if form in ("images", "sound") else "features"
     chain = Chain(document, name, summary.bound("features"))
     forecaster = Forecaster(chain, document, summary) if needs_forecaster(summary) else None
-    is_ensemble = form == "table" and suits_ensemble(summary)
+    is_ensemble = form == "table" and suits_ensemble(summary) and not is_toy(summary)
     if not task.has_target:
         add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
@@ -82,15 +85,25 @@ def starter_document(
     if is_ensemble:
         add_disagreement(graph, chain.last, summary)
     chain.add("Output", "prediction")
-    settings = _settings(form, summary, base)
+    settings = settings_for(form, summary, base)
     document.training = ensemble_settings(summary, settings) if is_ensemble else settings
     return document
 
 
-def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
+def is_toy(summary: DataSummary) -> bool:
+    """Whether it is a bundled set of one or two numbers a row."""
+    return summary.preprocessing is None and summary.feature_shape in ((1,), (2,))
+
+
+def settings_for(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
     if form == "sound":
         return sound_settings(summary, base)
     rows, validation_rows, _ = summary.split_sizes
+    if is_toy(summary):
+        epochs = min(max(_TOY_STEPS // -(-rows // base.batch_size), 20), _MOST_TOY_EPOCHS)
+        return TrainingSettings(
+            Adam(_TOY_RATE), base.batch_size, epochs, base.seed, base.device, base.validation
+        )
     largest = 64 if form == "images" else 512
     if form == "series":
         largest = min(largest, max(_MOST_ROWS_IN_WINDOWS // summary.feature_shape[0], 32))
