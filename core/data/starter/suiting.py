@@ -17,7 +17,9 @@ def suited_settings(summary: DataSummary | None, base: TrainingSettings) -> Trai
     """The settings with which a few Dense layers learn these rows. Other data has the defaults."""
     if summary is None or len(summary.feature_shape) != 1 or summary.feature_dtype not in FLOATS:
         return TrainingSettings()
-    return settings_for("table", summary, base)
+    settings = settings_for("table", summary, base)
+    # Only a user's table is noisy enough to need stopping early.
+    return settings if summary.preprocessing else replace(settings, patience=None)
 
 
 def suit_settings(document: Document, old: DataSummary | None, new: DataSummary) -> None:
