@@ -46,7 +46,8 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         return window
 
     def grade_against(path: Path) -> None:
-        grading_window().set_exercise(path)
+        if not grading_window().grades:  # which would be of another exercise
+            grading_window().set_exercise(path)
 
     def has_lesson() -> bool:
         return tutor.lesson is not None

@@ -78,8 +78,10 @@ class GoalList(QWidget):
         while len(self._rows) < len(states):
             self._rows.append(_GoalRow(f"{self.objectName()}_{len(self._rows)}"))
             self._column.addWidget(self._rows[-1])
+        said: set[str] = set()  # a broken graph fails every goal for one reason
         for row, state in zip(self._rows, states, strict=False):
-            row.show_state(state)
+            row.show_state(state._replace(reason="") if state.reason in said else state)
+            said.add(state.reason)
         for place, row in enumerate(self._rows):
             row.setVisible(place < len(states))
         self.setVisible(bool(states))

@@ -80,6 +80,8 @@ class GradingWindow(ToolWindow):
         self._open_button.clicked.connect(self._open)
         self._copy_button = self._button("Copy Table", "copy_grades", "Copy it for a spreadsheet.")
         self._copy_button.clicked.connect(lambda: QApplication.clipboard().setText(self.table()))
+        self._clear_button = self._button("Clear", "clear_graded", "Empty the list.")
+        self._clear_button.clicked.connect(self._clear)
         self._lay_out()
         self._show_details()
         session.closed.connect(self._worker.stop)
@@ -165,7 +167,7 @@ class GradingWindow(ToolWindow):
         middle.addWidget(self._table, 1)
         middle.addWidget(scroll, 1)
         buttons = QHBoxLayout()
-        for control in (files, folder, activity):
+        for control in (files, folder, self._clear_button, activity):
             buttons.addWidget(control)
         buttons.addStretch()
         buttons.addWidget(self._copy_button)
@@ -216,6 +218,11 @@ class GradingWindow(ToolWindow):
         self._worker.stop()
         self._show_rows()
 
+    def _clear(self) -> None:
+        self._table.clear()
+        self.grades.clear()
+        self._cancel()
+
     def _show_rows(self) -> None:
         for row, (path, grade) in enumerate(self.grades.items()):
             if (item := self._table.topLevelItem(row)) is None:
@@ -242,6 +249,7 @@ class GradingWindow(ToolWindow):
         self.goals.show_goals([GoalState(goal.text, goal.met, goal.reason) for goal in grade.goals])
         self._remarks.setText("\n\n".join(grade.remarks))
         self._prompt.setVisible(not self.grades)
+        self._clear_button.setEnabled(bool(self.grades))
         self._open_button.setEnabled(path is not None)
         self._copy_button.setEnabled(any(self.grades.values()))
 

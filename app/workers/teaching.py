@@ -5,7 +5,7 @@ from typing import Literal
 
 from gradloom.app.workers.live_model import LiveModel
 from gradloom.core.document.document import Document
-from gradloom.core.document.goals import Goal, is_of_kind
+from gradloom.core.document.goals import Goal
 from gradloom.core.document.lesson import Lesson
 from gradloom.core.document.sources import files_of
 from gradloom.core.formats.document_file import save_document
@@ -41,25 +41,12 @@ def write_exercise(document: Document, start: Start, path: Path) -> list[str]:
 
     assert document.lesson is not None
     require_apart_from_data(path, files_of(document.data_source))
-    exercise = make_exercise(document, document.lesson, keep_weights=start == "trained")
-    if start == "ends":
-        _leave_only_ends(exercise)
+    exercise = make_exercise(
+        document, document.lesson, keep_weights=start == "trained", keep_model=start != "ends"
+    )
     save_document(exercise, path)
     return handout_notes(exercise)
 
 
 def grade_file(path: Path, exercise: Path | None, secret: Path | None) -> Grade:
     return grade(open_document(path), None if exercise is None else open_document(exercise), secret)
-
-
-def _leave_only_ends(document: Document) -> None:
-    """Remove the teacher's solution, with the notes that would give it away."""
-    graph = document.graph
-    inputs = {node.id for node in graph.of_type("Input")}
-    fed = {edge.target for edge in graph.edges.values() if edge.source in inputs}
-    losses = {node_id for node_id in fed if is_of_kind(graph.nodes[node_id].type, "loss")}
-    kept = inputs | losses | {node.id for node in graph.of_type("Output")}
-    document.remove_nodes(graph.nodes.keys() - kept)
-    for name in list(graph.subgraphs):
-        document.remove_subgraph(name)
-    document.notes.replace_with({})
