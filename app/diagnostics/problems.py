@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 from gradloom.app.diagnostics.verdicts import doctor_button
 from gradloom.app.session.diagnosis import FindingKey, key_of
 from gradloom.app.session.doctor import DOCTOR_OFF
-from gradloom.app.session.fixes import FIXES_OFF, set_muted
+from gradloom.app.session.fixes import set_muted
 from gradloom.app.session.session import Session
 from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.system.text import literal, symptoms_text, tooltip
@@ -26,10 +26,10 @@ from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.analysis import Finding
-from gradloom.core.document.document import Document
 
 # A button does not wrap its own text.
 _FIX_CHARACTERS = 34
+_FIXES_OFF = "Fixes are off here, so that you find the remedy."
 
 
 class ProblemRow(QWidget):
@@ -40,17 +40,13 @@ class ProblemRow(QWidget):
     mute_clicked = Signal(object, bool)
     """The finding, and whether it is to be muted."""
 
-    def __init__(
-        self, finding: Finding, is_muted: bool, is_of_run: bool, document: Document
-    ) -> None:
+    def __init__(self, finding: Finding, is_muted: bool, offers_doctor: bool) -> None:
         super().__init__()
-        self._document = document
         self._icon = IconLabel(16)
         self._title = label(role="muted" if is_muted else "strong")
         self._title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message = label(wrap=True)
         self.symptoms = named(label(role="symptoms", wrap=True), "symptoms", "Symptoms")
-        self._withheld = named(label(role="muted", wrap=True), "help_withheld", "")
         self.doctor = doctor_button("problem_doctor")
         self.doctor.clicked.connect(self.doctor_clicked)
         self.fix = named(QPushButton(), "fix", "Fix")
@@ -80,11 +76,10 @@ class ProblemRow(QWidget):
         column.addWidget(self.message)
         for button in (self.fix, self.doctor):
             column.addWidget(button, alignment=Qt.AlignmentFlag.AlignLeft)
-        column.addWidget(self._withheld)
         column.addWidget(self.symptoms)
         self.fix.clicked.connect(lambda: self.fix_clicked.emit(self.finding))
         self.mute.clicked.connect(lambda: self.mute_clicked.emit(self.finding, not is_muted))
-        self._is_muted, self._is_of_run = is_muted, is_of_run
+        self._is_muted, self._offers_doctor = is_muted, offers_doctor
         self.show_finding(finding)
 
     def show_finding(self, finding: Finding) -> None:
@@ -100,13 +95,8 @@ class ProblemRow(QWidget):
         self.message.setText(finding.message)
         self.message.setVisible(not is_muted)
         self.mute.setVisible(finding.severity != "error" and bool(finding.nodes))
-        has_fix, document = finding.fix is not None, self._document
-        has_help = (has_fix or self._is_of_run) and not is_muted
-        is_allowed = document.allows_fixes if has_fix else document.allows_doctor
-        self.fix.setVisible(has_help and is_allowed and has_fix)
-        self.doctor.setVisible(has_help and is_allowed and not has_fix)
-        self._withheld.setText(FIXES_OFF if has_fix else DOCTOR_OFF)
-        self._withheld.setVisible(has_help and not is_allowed)
+        self.fix.setVisible(finding.fix is not None and not is_muted)
+        self.doctor.setVisible(finding.fix is None and self._offers_doctor and not is_muted)
         self.symptoms.setText(symptoms_text(finding))
         self.symptoms.setVisible(bool(finding.symptoms) and not is_muted)
         if finding.fix is not None:
@@ -165,8 +155,8 @@ class ProblemsPanel(QStackedWidget):
         self._workspace = session.workspace
         self._diagnosis = diagnosis = session.diagnosis
         self._keys: list[tuple[FindingKey, bool]] = []
-        self._rules: object = None
-        """The document and the lesson that the rows were made for."""
+        self._allows_doctor = True
+        """As it was when the rows were made."""
         self.rows: list[ProblemRow] = []
         self.list = named(QListWidget(), "problems", "Problems")
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
@@ -174,11 +164,16 @@ class ProblemsPanel(QStackedWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.viewport().installEventFilter(self)
         self.addWidget(_NoFindings(session))
-        self.addWidget(self.list)
+        self._withheld = named(label(role="muted", wrap=True), "help_withheld", "")
+        self._withheld.setContentsMargins(9, 0, 4, 4)
+        self.addWidget(page := QWidget())
+        column = QVBoxLayout(page)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.list, 1)
+        column.addWidget(self._withheld)
         self.list.itemClicked.connect(self._focus_on)
         self.list.itemActivated.connect(self._focus_on)
         diagnosis.updated.connect(self._refresh)
-        session.workspace.changed.connect(self._follow_rules)
         diagnosis.focus_changed.connect(self._reveal_focus)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -191,7 +186,11 @@ class ProblemsPanel(QStackedWidget):
         shown = [(finding, False) for finding in findings[:_MOST_ROWS]]
         shown += [(finding, True) for finding in muted[:_MOST_ROWS]]
         keys = [(key_of(finding), is_muted) for finding, is_muted in shown]
-        is_same, self._rules = self._rules == self._present_rules(), self._present_rules()
+        document = self._workspace.document
+        is_same = self._allows_doctor == document.allows_doctor
+        self._allows_doctor = document.allows_doctor
+        self._withheld.setText(DOCTOR_OFF if document.allows_fixes else _FIXES_OFF)
+        self._withheld.setVisible(not (document.allows_fixes and document.allows_doctor))
         # Rows that stay are kept, with the scroll position and any click that is under way.
         for index in reversed(range(len(self._keys))):
             if self._keys[index] not in keys or not is_same:
@@ -210,16 +209,9 @@ class ProblemsPanel(QStackedWidget):
         counts += [f"the first {_MOST_ROWS} listed"] * (len(findings) > _MOST_ROWS)
         self.title_changed.emit(f"Problems ({', '.join(counts)})" if counts else "Problems")
 
-    def _present_rules(self) -> object:
-        return self._workspace.document, self._workspace.document.lesson
-
-    def _follow_rules(self) -> None:
-        if self._rules != self._present_rules():
-            self._refresh()
-
     def _insert_row(self, index: int, finding: Finding, is_muted: bool) -> None:
         is_of_run = key_of(finding) in map(key_of, self._workspace.run_findings)
-        row = ProblemRow(finding, is_muted, is_of_run, self._workspace.document)
+        row = ProblemRow(finding, is_muted, is_of_run and self._allows_doctor)
         item = QListWidgetItem()
         row.fix_clicked.connect(self._session.fixes.mend)
         row.doctor_clicked.connect(self._session.doctor.consult)

@@ -12,8 +12,6 @@ from gradloom.core.analysis import Finding, Fix
 from gradloom.core.analysis.fixes import ResetWeights
 from gradloom.core.graph.scopes import locate
 
-FIXES_OFF = "Fixes are off here, so that you work out the remedy yourself."
-
 
 class Fixes(QObject):
     """Applies fixes, also in the middle of a run, which then goes on with the mended model."""
@@ -28,9 +26,6 @@ class Fixes(QObject):
         """Apply a finding's fix, with the scope of its node in view."""
         workspace = self._workspace
         if finding.fix is None:
-            return
-        if not workspace.document.allows_fixes:
-            workspace.notify("info", FIXES_OFF)
             return
         is_fresh = finding in workspace.outline.findings or finding in workspace.run_findings
         if not self._diagnosis.is_current and not is_fresh:

@@ -277,7 +277,8 @@ class Workspace(QObject):
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
         document = self.document
-        needs_analysis = alters_model(document, changes)
+        sets_rules = any(change.table is document.taught for change in changes)  # on fixes
+        needs_analysis = sets_rules or alters_model(document, changes)
         if needs_analysis:
             self._analyze()
         self.go_to(self.scope.route)  # which may now end sooner

@@ -59,6 +59,8 @@ class WindowLayout:
             self.docks.release_withheld()
             stored.setValue(_PANELS, self._window.saveState(self.docks.version))
             self.follow_document()
+            if (layout := self._window.layout()) is not None:
+                layout.activate()  # the canvas gets back the room that those panels took
 
     def set_panels_visible(self, is_visible: bool) -> None:
         self.has_panels = is_visible
