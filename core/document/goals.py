@@ -68,7 +68,7 @@ def _one(noun: str) -> str:
 
 def _require_names(name: str, words: Sequence[str]) -> None:
     if not words or not all(word.strip() for word in words):
-        raise DataError(f"The goal's '{name}' must list one name or more.")
+        raise DataError(f"The goal's '{name}' must list one name or more, and no empty one.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +210,13 @@ class NodesGoal(BoundedGoal):
     """And only if it has these settings."""
 
     def __post_init__(self) -> None:
-        _require_names("types", self.types)
+        for name, kinds in {
+            "types": self.types,
+            "after": self.after,
+            "before": self.before,
+        }.items():
+            if kinds or name == "types":
+                _require_names(name, kinds)
         if self.at_least is None and self.at_most is None:
             object.__setattr__(self, "at_least", 1)
         super().__post_init__()

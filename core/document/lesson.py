@@ -1,7 +1,7 @@
 """A lesson or an exercise: steps with goals, which a document carries beside its model."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from gradloom.core.base.errors import DataError
@@ -42,6 +42,8 @@ class Lesson:
     allows_other_data: bool = False
     """Whether the learner is meant to change the data, and so is scored on their own."""
     data: FixedData | None = None
+    inputs: Mapping[str, int] = field(default_factory=dict)
+    """Without a data set: by the name of each Input, the checksum of its stored value."""
     steps: tuple[Step, ...] = ()
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The lessons that come with Gradloom: graph files among the resources, named NN-name."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -9,6 +10,7 @@ from gradloom.core.base.errors import FileError, suggestion
 from gradloom.core.data.encoding import FEATURES
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
 from gradloom.core.document.lesson import FixedData, Lesson
 from gradloom.core.formats.document_file import decode_document
 from gradloom.core.formats.graph_file.json_text import parse_text
@@ -49,13 +51,21 @@ def open_lesson(name: str) -> Document:
 def with_fixed_data(lesson: Lesson, document: Document) -> Lesson:
     """The lesson tied to the document's data and split, unless it has some or allows any."""
     source, settings, graph = document.data_source, document.training, document.graph
-    if source is None or lesson.data or lesson.allows_other_data:
+    if lesson.data or lesson.inputs or lesson.allows_other_data:
         return lesson
+    if source is None:
+        return replace(lesson, inputs=input_checksums(document))
     feeds = input_feeds(graph)
     wired = [loss.id for loss in graph.losses() if len(graph.edges.into(loss.id)) > 1]
     seen = {feeds[node_id] for node_id in feeds.keys() & graph.ancestors(wired)}
     reconstructs = seen == {FEATURES} if seen else None
     return replace(lesson, data=FixedData(source, settings.seed, settings.validation, reconstructs))
+
+
+def input_checksums(document: Document) -> dict[str, int]:
+    """Of the stored values, by Input name. Without a data set, those are the data."""
+    values = input_values(document).items()
+    return {document.graph.nodes[n].name: zlib.crc32(array.tobytes()) for n, array in values}
 
 
 def _files() -> dict[str, Traversable]:

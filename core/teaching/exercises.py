@@ -37,7 +37,7 @@ def make_exercise(
     source = exercise.data_source
     if isinstance(source, FileData) and isinstance(source.origin, Path):
         exercise.data_source, exercise.packed_data = packed_source(source, exercise.training)
-    exercise.lesson = with_fixed_data(replace(lesson, data=None), exercise)
+    exercise.lesson = with_fixed_data(replace(lesson, data=None, inputs={}), exercise)
     _require_reachable(graded_lesson(exercise))
     if keep_weights:
         _adopt_split(exercise)

@@ -6,11 +6,9 @@ from typing import Any
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import input_values
 from gradloom.core.document.lesson import Lesson
 from gradloom.core.document.sources import Origin
 from gradloom.core.formats.lessons import with_fixed_data
-from gradloom.core.graph.keys import LeafKey
 from gradloom.core.teaching.results import GoalResult
 
 OWN_GOALS = (
@@ -64,8 +62,6 @@ def grade(
     if against is not None:
         lesson = with_fixed_data(lesson, against)
         remarks += _differences(document.lesson, lesson)
-        if against.data_source is None:
-            _give_inputs(against, graded)
     graded.lesson = lesson
     # The learner's machine may have had a GPU, and every file should be scored alike.
     graded.training = replace(graded.training, device="cpu")
@@ -78,16 +74,8 @@ def _differences(handed_in: Lesson | None, original: Lesson) -> list[str]:
         return [f"The file does not hold the {original.kind} any more."]
     parts: dict[str, Callable[[Lesson], object]] = {
         "goals": lambda lesson: list(lesson.numbered_goals()),
-        "data and split to score on": lambda lesson: lesson.data,
+        "data and split to score on": lambda lesson: (lesson.data, lesson.inputs),
         "rules on fixes and the doctor": lambda lesson: (lesson.allows_fixes, lesson.allows_doctor),
     }
     changed = [name for name, part in parts.items() if part(handed_in) != part(original)]
     return [f"The file's {name} differ from those of the original." for name in changed]
-
-
-def _give_inputs(original: Document, graded: Document) -> None:
-    """Without a data set, the Inputs' stored values are the data."""
-    values = {original.graph.nodes[n].name: array for n, array in input_values(original).items()}
-    for node in graded.graph.of_type("Input"):
-        if node.name in values:
-            graded.values.put(LeafKey(node.id), values[node.name])

@@ -17,6 +17,7 @@ from gradloom.core.evaluation.labelled import evaluate_file
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.results import Part
 from gradloom.core.evaluation.units import positive_of
+from gradloom.core.formats.lessons import input_checksums
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import (
     ACCURACY,
@@ -57,6 +58,7 @@ class Scores:
         if not self._data.exists:
             if metric != LOSS:
                 raise DataError(f"There is no data to measure the {METRICS[metric].label} on.")
+            self._require_same_inputs()
             return self._loss(input_values(self._document))
         dataset = self._data.scored
         part = held_out_part(dataset) if is_held_out else "training"
@@ -82,6 +84,17 @@ class Scores:
         document = self._document
         data = self._data.scored if self._data.exists else None
         return Trainer(document, data or {}, replace(document.training, epochs=0)).judge(False)
+
+    def _require_same_inputs(self) -> None:
+        document = self._document
+        assert document.lesson is not None
+        used = {document.graph.nodes[node_id].name for node_id in self._losses.needed}
+        checksums = input_checksums(document)
+        for name, checksum in document.lesson.inputs.items():
+            if name not in used or checksums.get(name) != checksum:
+                raise DataError(
+                    f"The loss must depend on '{name}', with the value that it came with."
+                )
 
     def _require_weights(self) -> None:
         document = self._document
@@ -127,5 +140,7 @@ class Scores:
     def _losses(self) -> Inference:
         if not (losses := self._document.graph.losses()):
             raise GraphError("The graph has no loss.")
-        wanted = [((loss.id,), "") for loss in losses]
-        return Inference(self._document, wanted, self._document.training.device)
+        document = self._document.without_history()
+        if len(losses) == 1:  # whose weight balances nothing, and could only flatter it
+            document.set_settings(losses[0].id, {"weight": 1.0})
+        return Inference(document, [((loss.id,), "") for loss in losses], document.training.device)

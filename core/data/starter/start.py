@@ -35,6 +35,7 @@ class PretrainedStart(ABC):
     ) -> Document:
         """A new document that is ready to train. `base` has the summary's seed and share."""
         document = self.document.without_history()
+        document.lesson = None  # its goals were for other data
         replace(self, document=document).add_head(source, summary, base)
         return document
 

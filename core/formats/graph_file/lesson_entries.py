@@ -63,6 +63,7 @@ class LessonEntry(Entry, kw_only=True):
     allows_doctor: bool = True
     allows_other_data: bool = False
     data: FixedDataEntry | None = None
+    inputs: dict[str, Count] = {}
     progress: LessonProgressEntry | UnsetType = UNSET
     steps: Annotated[list[StepEntry], Meta(max_length=100)]
 

@@ -138,6 +138,17 @@ def test_a_model_may_not_score_itself_on_its_features(solved):
     assert "the exercise's target" in result(solved, g.ScoreGoal(metric="rmse", at_most=9)).reason
 
 
+def test_without_a_data_set_the_inputs_values_are_the_data():
+    document = open_document("lesson:backpropagation")
+    graph, low = document.graph, g.ScoreGoal(metric="loss", at_most=0.001)
+    before = result(document, low).reason
+    document.set_settings(graph.losses()[0].id, {"weight": 1e-9})
+    assert result(document, low).reason == before
+    key = LeafKey(graph.of_type("Input")[-1].id)
+    document.values.put(key, document.values[key] - 4)
+    assert "the value that it came with" in result(document, low).reason
+
+
 def test_edited_goals_count_for_nothing_against_the_original(xor):
     handed_in = xor.copy()
     handed_in.lesson = lesson_of(g.ParametersGoal(at_most=99))
