@@ -60,18 +60,28 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
         new
         for new in NODE_TYPES.values()
         if new is not old
-        and (new.family, new.is_source, new.has_output)
-        == (old.family, old.is_source, old.has_output)
+        and _are_related(old, new)
         and (new.more_ports or len(new.ports) + new.takes_weight * old.takes_weight >= wired)
         and (new.name != "Input" or graph.name is None)
     ]
     kindred.sort(
         key=lambda new: (
+            new.family is not old.family,
             new.required_ports != old.required_ports,
             -len(new.settings.keys() & old.settings.keys()),
         )
     )
     return [new.name for new in kindred]
+
+
+def _are_related(old: NodeType, new: NodeType) -> bool:
+    """Whether they are of one family. A Formula also counts as an activation."""
+    if (new.is_source, new.has_output) != (old.is_source, old.has_output):
+        return False
+    families = {old.family, new.family}
+    return len(families) == 1 or (
+        "Formula" in (old.name, new.name) and Family.ACTIVATIONS in families
+    )
 
 
 def change_type(document: Document, node_id: int, type_name: str) -> None:
