@@ -71,7 +71,7 @@ class EditableGraph:
         """Add a node wired to `inputs`. A node of any graph stands for its type and settings.
 
         An input may be a layer's parameter, such as "hidden.weight". A Formula also takes its
-        inputs as keywords.
+        inputs as keywords, and matches nodes that are named as its inputs are.
         """
         if isinstance(type, Node):
             settings, type = type.settings | settings, type.operation
@@ -82,6 +82,9 @@ class EditableGraph:
         with self._document.journal.transaction():
             sources = [self._source_id(source) for source in inputs]
             node = self._graph.add_node(type, name, self._stored_form(settings))
+            by_name = {self._graph.nodes[source].name: source for source in sources}
+            if type == "Formula" and sorted(by_name) == sorted(ports := self._graph.ports(node.id)):
+                sources[: len(ports)] = map(by_name.__getitem__, ports)  # x, y for 'y - x'
             for port, source in enumerate(sources):
                 self._graph.connect(source, node.id, port)
             for key, given in named.items():

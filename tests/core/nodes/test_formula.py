@@ -232,6 +232,9 @@ def test_any_text_parses_or_is_a_formula_error():
 def test_wires_stay_with_their_names():
     g = ComputeGraph()
     p, q = g.add_input((2,), name="p"), g.add_input((2,), name="q")
+    named = g.add_node("Formula", p, q, expression="q - p")
+    assert named.parents == ["q", "p"]
+    g.remove(named)
     f = g.add_node("Formula", p, q, expression="x - y")
     for expression, parents in [
         ("y / x", ["q", "p"]),
