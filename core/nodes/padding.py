@@ -56,6 +56,8 @@ class Padding:
                 is_kept = b.concat([*map(mask, edit.before), is_kept, *map(mask, edit.after)], 1)
             else:
                 is_kept = b.emit(edit, is_kept)
+        if (paddings := getattr(b, "paddings", None)) is not None:  # as a node's builder has
+            paddings.masks[is_kept] = self
         return is_kept
 
     def kept_in(self, b: Builder, rank: int) -> Value:
@@ -87,6 +89,8 @@ class Paddings:
 
     def __init__(self) -> None:
         self._known: dict[Value, tuple[Padding, ...]] = {}
+        self.masks: dict[Value, Padding] = {}
+        """The padding that each mask was made for, so that an export can make its own."""
 
     def of(self, value: Value) -> tuple[Padding, ...]:
         return self._known.get(value, ())

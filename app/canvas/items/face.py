@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 INSET = 9.0
 _LONGEST_VALUE = 60
+_LONGEST_FORMULA = 200
+"""The face elides it further, and the tooltip shows this much."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None", f
     if fed and text_width(f"{node.type} · {fed}") > WIDTH - 2 * INSET:
         return fed  # its icon and colour say that it is an Input
     if node.type == "Formula":  # its icon and its name say what it is
-        return elided(node.settings["expression"], _LONGEST_VALUE) or node.type
+        return elided(node.settings["expression"], _LONGEST_FORMULA) or node.type
     if node.type == "WeightOf" and node.settings["transposed"]:
         return f"{elided(node.settings['part'], _LONGEST_VALUE)}, transposed"
     if node.group and text_width(f"{node.type} · {node.group}") > WIDTH - 2 * INSET:

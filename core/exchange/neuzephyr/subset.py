@@ -131,9 +131,10 @@ class _DenseExpansion:
 
     def write(self, lowered: Lowered) -> None:
         graph, layer = self._document.graph, self._layer
-        leaves, given = lowered.leaves_at[layer.id,], lowered.tensor(layer.id).type
-        (x,), rows = graph.parents(layer.id), given.lengths[0]
-        y = self._add("MatMul", "product", x, self._weight(leaves["weight"]))
+        leaves, given = lowered.leaves_at.get((layer.id,), {}), lowered.tensor(layer.id).type
+        (x, *wired), rows = graph.parents(layer.id), given.lengths[0]
+        weight = wired[0] if wired else self._weight(leaves["weight"])
+        y = self._add("MatMul", "product", x, weight)
         if "bias" in leaves:
             bias = self._weight(leaves["bias"])
             if rows != 1:  # Add does not broadcast, and copies of the row would be trained apart

@@ -143,6 +143,10 @@ class FromPrimitives:
         for value in order:
             if value in self._terms:
                 continue
+            if (padding := self._builder.paddings.masks.get(value)) is not None:
+                self._terms[value] = _Term(self._step.kept(padding), _Binding.ANY)
+                self._name(value, "kept")
+                continue
             if value in inner:
                 self._inner_node(inner[value])
                 continue
@@ -160,7 +164,8 @@ class FromPrimitives:
         return literal(tuple(Code(self._nested(member)) for member in result))
 
     def _sources(self, value: Value) -> Sequence[Value]:
-        if value in self._operands or value in self._leaves:
+        masks = self._builder.paddings.masks
+        if value in self._operands or value in self._leaves or value in masks:
             return ()
         if value in self._inner:
             return self._inner[value].operands

@@ -296,9 +296,12 @@ def test_analysis_sees_the_primitives(expression, codes):
 
 
 def test_reductions_leave_padding_out():
+    from tests.core.exchange import pytorch_loading
+
     g = ComputeGraph(device="cpu")
     ids = g.add_node("Input", name="ids", shape=("batch", "steps"), dtype="int64", padding=0)
     expression = "mean(2w, axis=1) + std(w, axis=1) + logsumexp(w, axis=1)"
     g.add_output(g.add_node("Formula", g.add_node("Embedding", ids), expression=expression))
     padded, short = (predict(g, {"ids": np.array([row])}) for row in ([3, 4, 0, 0], [3, 4]))
-    np.testing.assert_allclose(padded, short, 1e-5)
+    exported = pytorch_loading.run(pytorch_loading.load(g)[0], np.array([[3, 4, 0, 0]]))
+    np.testing.assert_allclose([padded, exported], [short] * 2, 1e-5)
