@@ -1,5 +1,7 @@
 """Where things are in the manual. An address is a path under docs/, and perhaps an anchor."""
 
+from gradloom.core.nodes import BUILT_IN_TYPES
+
 GUIDE = "guide.md"
 REFERENCE = "reference/README.md"
 
@@ -9,4 +11,6 @@ def finding_address(code: str) -> str:
 
 
 def node_address(type_name: str) -> str:
+    if type_name not in BUILT_IN_TYPES:
+        return "reference/own-nodes.md#a-node-type-in-python"
     return f"reference/nodes.md#{type_name.lower()}"

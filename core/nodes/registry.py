@@ -16,9 +16,9 @@ class Registry(Mapping[str, Declared]):
         self.own: dict[str, Declared] = {}
         self.plugins = Plugins()
         self.revision = 0
-        """Grows when a script declares a type, which outdates what was built before."""
+        """Grows when a script declares a type or reloads one, which outdates every plan."""
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: Any = None) -> Declared | None:  # type: ignore[override]
         found = self._built_in.get(name) or self.own.get(name)
         if found is None:
             self.plugins.load()
@@ -26,7 +26,7 @@ class Registry(Mapping[str, Declared]):
         return found
 
     def __getitem__(self, name: str) -> Declared:
-        found: Declared | None = self.get(name)
+        found = self.get(name)
         if found is None:
             raise KeyError(name)
         return found

@@ -264,12 +264,13 @@ class Module:
         return [*step.before, f"{self.names[node.id]} = {expression}"]
 
     def _from_primitives(self, node: NodeRecord, step: NodeStep, operand_ids: list[int]) -> str:
-        file, values = self._file, flatten(tuple(map(self.result, operand_ids)))
+        file, results = self._file, self._file.lowered.results
+        values: list[Value] = flatten(tuple(results[(*self._path, n)] for n in operand_ids))
         operands = dict(zip(values, self._spread(operand_ids), strict=True))
         writer = FromPrimitives(
             step, operands, file.lowered, file.made_by, _translated, TRANSLATIONS
         )
-        return writer.expression(file.lowered.results[(*self._path, node.id)])
+        return writer.expression(results[(*self._path, node.id)])
 
     def _length(self, node: NodeRecord, length: Dim) -> Code:
         if isinstance(length, int):

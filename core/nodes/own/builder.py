@@ -88,7 +88,7 @@ class Tensor:
         return self._b._tensor("Not", self)
 
     def __getitem__(self, index: object) -> Tensor:
-        parts = list(index) if isinstance(index, tuple) else [index]
+        parts: list[Any] = list(index) if isinstance(index, tuple) else [index]
         if not all(p is None or p is ... or isinstance(p, Integral | slice) for p in parts):
             raise TypeError("an index is made of whole numbers, ranges, None and ...")
         spare = len(self.shape) - sum(p is not None and p is not ... for p in parts)

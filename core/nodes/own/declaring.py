@@ -20,7 +20,8 @@ from gradloom.core.nodes.declaration import (
     NodeType,
 )
 from gradloom.core.nodes.own.builder import OwnBuilder, Tensor
-from gradloom.core.nodes.own.signature import Signature, may_have_weights, read_signature
+from gradloom.core.nodes.own.probe import may_have_weights
+from gradloom.core.nodes.own.signature import Signature, read_signature
 from gradloom.core.nodes.plugins import SCRIPT, described
 from gradloom.core.nodes.settings import Setting, SettingError
 from gradloom.core.nodes.weights import TRAINABLE
@@ -43,6 +44,7 @@ def node_type(name: str) -> Callable[[Function], Function]:
         package = NODE_TYPES.plugins.package_of(getattr(function, "__module__", None) or "")
         if package == SCRIPT:
             NODE_TYPES.plugins.load()  # their names are theirs, whoever comes first
+        is_change = package == SCRIPT or name in NODE_TYPES.own
         try:
             _require_free(name, package, function)
             NODE_TYPES.own[name] = _declaration(name, package, function)
@@ -50,7 +52,7 @@ def node_type(name: str) -> Callable[[Function], Function]:
             if package == SCRIPT:
                 raise GraphError(f"The node type {name!r} cannot be declared. {error}") from None
             NODE_TYPES.plugins.report(package, f"cannot add the node type {name!r}. {error}")
-        NODE_TYPES.revision += package == SCRIPT
+        NODE_TYPES.revision += is_change
         return function
 
     return declare
@@ -79,7 +81,10 @@ def _origin(package: str) -> str:
 
 def _declaration(name: str, package: str, function: Callable[..., Any]) -> NodeType:
     signature = read_signature(function)
-    training = (TRAINABLE, RATE_MULTIPLIER, GROUP) if may_have_weights(function) else ()
+    expand = _Expansion(function, signature, package)
+    ports = max(signature.required_ports, signature.more_ports is not None)
+    has_weights = may_have_weights(function, expand, ports)
+    training = (TRAINABLE, RATE_MULTIPLIER, GROUP) if has_weights else ()
     source = "" if package == SCRIPT else f"From the package {package}."
     return NodeType(
         name=name,
@@ -89,7 +94,7 @@ def _declaration(name: str, package: str, function: Callable[..., Any]) -> NodeT
         required_ports=signature.required_ports,
         more_ports=signature.more_ports,
         settings={setting.name: setting for setting in (*signature.settings, *training)},
-        expand=_Expansion(function, signature, package),
+        expand=expand,
         package=package,
     )
 

@@ -2,16 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
 from gradloom.core.base.errors import GraphError
-from gradloom.core.nodes.declaration import BUILT_IN_TYPES, NODE_TYPES
 from gradloom.core.nodes.settings import (
     AxisNumbers,
     Choice,
@@ -107,36 +105,3 @@ def _setting(parameter: inspect.Parameter, help: str) -> Setting:
         return replace(setting, default=setting.validate(default))
     except SettingError as expected:
         raise GraphError(f"The default of '{name}' must be {expected}.") from None
-
-
-def may_have_weights(function: Callable[..., Any]) -> bool:
-    """Whether it, or a function that it names, mentions `weight` or a type that has weights.
-
-    Running it would need inputs that suit it. The answer only decides whether it can be frozen.
-    """
-    known = {**BUILT_IN_TYPES, **NODE_TYPES.own}
-    layers = {name for name, kind in known.items() if "trainable" in kind.settings}
-    return any(
-        "weight" in code.co_names or any(type(c) is str and c in layers for c in code.co_consts)
-        for code in _reachable_code(inspect.unwrap(function))
-    )
-
-
-def _reachable_code(function: Callable[..., Any]) -> Iterator[CodeType]:
-    if not isinstance(function, FunctionType):
-        return
-    home = function.__module__.partition(".")[0] if function.__module__ else None
-    seen: set[CodeType] = set()
-    pending = [(function.__code__, function.__globals__)]
-    while pending:
-        code, names = pending.pop()
-        if code not in seen:
-            seen.add(code)
-            yield code
-            pending += [(inner, names) for inner in code.co_consts if isinstance(inner, CodeType)]
-            pending += [
-                (helper.__code__, helper.__globals__)
-                for helper in map(names.get, code.co_names)
-                if isinstance(helper, FunctionType)
-                and (helper.__module__ or "").partition(".")[0] == (home or "")
-            ]

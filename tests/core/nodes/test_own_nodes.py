@@ -85,7 +85,8 @@ def test_parameters_become_ports_and_settings():
 
         share: How much.
         """
-        assert (other, more, mode) == (None, (), "b")
+        assert (other, more) == (None, ())
+        scale = scale if mode == "b" else 0
         return scale * (x > share) * x[:, ::-1] - 2**x + np.float32(1) / (1 + x[:, -1, None] ** 2)
 
     declared = NODE_TYPES["Mix"]
@@ -122,6 +123,16 @@ def test_both_exports_match_and_pytorch_trains_as_we_do(tmp_path):
     assert_close(session.run(None, DATA)[0], predict(g, DATA))
     g.configure("it", trainable=False)
     assert not any(weight.requires_grad for weight in load(g)[0].parameters())
+
+
+def test_only_a_type_with_weights_can_be_frozen():
+    def scaled(b, x):
+        return b.weight("w") * x
+
+    node_type("Through a helper")(lambda b, x: scaled(b, x))
+    node_type("By a setting")(lambda b, x, kind="Conv2D": b.node(kind, x))
+    node_type("Plain")(lambda b, x: b.node("MaxPool2D", b.node("Dropout", x)))
+    assert ["trainable" in kind.settings for kind in NODE_TYPES.own.values()] == [True, True, False]
 
 
 def test_declaring_again_changes_graphs_that_exist(tmp_path):
