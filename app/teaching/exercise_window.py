@@ -168,7 +168,7 @@ class ExerciseWindow(ToolWindow):
         rules = {self._fixes: self._base.allows_fixes, self._doctor: self._base.allows_doctor}
         for box, is_allowed in rules.items():
             box.setChecked(is_allowed)
-            box.setEnabled(is_allowed or self._base.data is None)
+            box.setEnabled(is_allowed or not (self._base.data or self._base.inputs))
         is_locked = not all(box.isEnabled() for box in rules)
         self._remove.setVisible(old is not None and not is_locked)
         self._lock_note.setVisible(is_locked)

@@ -117,6 +117,11 @@ def test_an_exercise_goes_from_the_teacher_to_a_student_and_back(launch, tmp_pat
     driver.trigger("edit_exercise")
     assert driver.find("goal_parameters").value() == 10**7
     assert not driver.find("allow_fixes").isEnabled()
+    driver.click("close_exercise")
+    driver.workspace.edit("Seed", lambda: driver.document.reseed(7))
+    driver.trigger("start_again")
+    driver.answer("Discard")
+    assert (driver.document.seed, driver.workspace.path) == (0, None)
 
     (junk := tmp_path / "=junk.json").write_text("{")
     grading = driver.window.findChild(GradingWindow)
