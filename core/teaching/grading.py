@@ -8,7 +8,6 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.document.document import Document
 from gradloom.core.document.lesson import Lesson
 from gradloom.core.document.sources import Origin
-from gradloom.core.formats.lessons import with_fixed_data
 from gradloom.core.teaching.results import GoalResult
 
 OWN_GOALS = (
@@ -55,6 +54,7 @@ def grade(
 
     `secret` is a labelled file to score in the place of the held-out rows.
     """
+    from gradloom.core.formats.lessons import with_fixed_data
     from gradloom.core.teaching.checking import check_goals
 
     lesson, graded = graded_lesson(against or document), document.without_history()
