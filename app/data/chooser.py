@@ -15,7 +15,7 @@ from gradloom.app.widgets.basics import Dropdown
 from gradloom.core.base.errors import listed
 from gradloom.core.data import BUNDLED
 from gradloom.core.data.readers.downloads import DOWNLOADS
-from gradloom.core.document.sources import PAINTED, BundledData, DataSource, FileData
+from gradloom.core.document.sources import BundledData, DataSource, FileData
 
 
 class DataChooser(Dropdown):
@@ -36,14 +36,14 @@ class DataChooser(Dropdown):
         self._refresh()
 
     def pick(self, source: DataSource | None) -> None:
-        """Choose a source. The Data panel opens for painting, and on choosing a set again."""
+        """Choose a source. Choosing a set again keeps its rows, and opens the Data panel."""
         current = self._workspace.document.data_source
         if not isinstance(source, BundledData):
             self._data.choose(source)
             return
         is_again = isinstance(current, BundledData) and current.name == source.name
         self._data.choose(current if is_again else source)
-        if (is_again or source.name == PAINTED) and self._toys.applies():
+        if is_again and self._toys.applies():
             self._toys.bring_up()
 
     def _refresh(self) -> None:

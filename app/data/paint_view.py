@@ -29,6 +29,8 @@ class PaintView(PointsView):
         """Both axes run this far either side of 0."""
         self.points: Points = ()
         self.validation = 0.0
+        self.hint = ""
+        """What to paint next, while the points will not do."""
         self.decisions: tuple[Array, Array] | None = None
         """The class that the model gives each cell, and its confidence."""
         self._before: Points | None = None
@@ -85,6 +87,9 @@ class PaintView(PointsView):
         self.paint_axes(painter)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setClipRect(area)
+        painter.setPen(theme().muted)
+        flags = Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop | Qt.TextFlag.TextWordWrap
+        painter.drawText(area.adjusted(self.line, self.line, -self.line, 0), flags, self.hint)
         shown = (*self.points[:-_MOST_DRAWN:_STRIDE], *self.points[-_MOST_DRAWN:])
         colors, radius = list(map(QColor, theme().series)), self.radius(len(shown))
         ring = QPen(QColor(theme().muted), 1)

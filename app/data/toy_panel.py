@@ -50,7 +50,7 @@ class ToyPanel(QWidget):
         self._shown: tuple[object, ...] = ()
         self._awaited: BundledData | None = None
         """The user's latest change, until training has been started on it."""
-        self._reach_asked = 0.0
+        self._reach_asked, self._was_blank = 0.0, False
         self.view = named(PaintView(), "paint_map", "Decision map to paint on")
         self.noise = named(
             StepSlider(_NOISES), "data_noise", "Noise", "How far the values stray at random"
@@ -77,6 +77,7 @@ class ToyPanel(QWidget):
             slider.sliderMoved.connect(self._preview, Qt.ConnectionType.QueuedConnection)
             slider.settled.connect(self._vary)
         self._workspace.opened.connect(self._on_opened)
+        self._workspace.changed.connect(self._on_changed)
         for signal in (self._workspace.changed, self._workspace.analyzed, session.data.updated):
             signal.connect(self._refresh)
         for signal in (self._workspace.analyzed, session.training.updated):
@@ -147,6 +148,18 @@ class ToyPanel(QWidget):
         source = self._session.data.chosen or self._workspace.document.data_source
         return source if isinstance(source, BundledData) and source.name in BUNDLED else None
 
+    @property
+    def _is_fixed(self) -> bool:
+        """Whether the document is a lesson whose goals count only on its own data."""
+        document = self._workspace.document
+        return document.lesson is not None and document.lesson.data is not None
+
+    def _on_changed(self) -> None:
+        is_blank = self._workspace.document.data_source == BundledData(PAINTED)
+        if is_blank and not self._was_blank:
+            self.bring_up()
+        self._was_blank = is_blank
+
     def _on_opened(self) -> None:
         self._awaited, self._shown, self.view.reach = None, (), _LEAST_REACH
         self._refresh()
@@ -156,6 +169,8 @@ class ToyPanel(QWidget):
         is_busy = self.view.is_in_stroke or self.noise.isSliderDown() or self.rows.isSliderDown()
         if source is None or is_busy or not self.isVisible():
             return
+        for control in (self.view, self._tools, self.noise, self.rows):
+            control.setEnabled(not self._is_fixed)
         shown = source, document.training.seed, document.training.validation, document.split_history
         if shown != self._shown:
             self._shown, known = shown, BUNDLED[source.name]
@@ -194,17 +209,19 @@ class ToyPanel(QWidget):
         self._show_brushes()
         held = sum(point.rank < view.validation for point in view.points)
         count = counted(len(view.points), "point") + f", {held:,} held out (ringed)" * bool(held)
-        self.note.setText(what_is_lacking(source) or f"{count}. Click or drag to paint.")
+        view.hint = what_is_lacking(source)
+        advice = "The lesson keeps them." if self._is_fixed else "Click or drag to paint."
+        self.note.setText(f"{count}. {advice}")
         view.update()
 
     def _show_brushes(self) -> None:
         """A button for each class so far, and one for a new class."""
         count = len(self.view.labels)
-        for index, letter in enumerate(BUNDLED[PAINTED].names.classes):
+        for index, painted in enumerate(BUNDLED[PAINTED].names.classes):
             button = self.brushes.button(index)
             name = self.view.labels[index] if index < count else "a new class"
             named(button, button.objectName(), f"Paint {name}", f"Paint points of {name}")
-            button.setText(letter if index < count else "+")
+            button.setText(painted[-1] if index < count else "+")
             button.setIcon(_swatch(index))
             button.setVisible(index <= count)
         if count < self.brushes.checkedId() < MOST_PAINTED_CLASSES:

@@ -241,7 +241,9 @@ BUNDLED: dict[str, BundledSet] = {
             "Painted points",
             "Points that you paint yourself.",
             _painted,
-            DataNames("class", tuple(ascii_uppercase[:MOST_PAINTED_CLASSES]), _PLANE),
+            DataNames(
+                "class", tuple(f"class {c}" for c in ascii_uppercase[:MOST_PAINTED_CLASSES]), _PLANE
+            ),
         ),
         BundledSet(
             "shapes",
