@@ -116,8 +116,7 @@ class ToyPanel(QWidget):
         tools.setContentsMargins(0, 0, 0, 0)
         tools.setSpacing(2)
         for index in range(MOST_PAINTED_CLASSES + 1):
-            is_eraser = index == MOST_PAINTED_CLASSES
-            button = QToolButton(objectName="paint_erase" if is_eraser else f"paint_class_{index}")
+            button = named(QToolButton(), f"paint_class_{index}", "Paint a new class")
             button.setCheckable(True)
             button.setIconSize(QSize(_SWATCH, _SWATCH))
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)

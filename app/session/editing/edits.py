@@ -24,7 +24,7 @@ def sizing_heads(workspace: Workspace) -> Iterator[None]:
     """Within an edit: afterwards, fit the last layer's width to its loss and the data."""
     graph = workspace.document.graph
     sizer = _sizers.setdefault(graph, HeadSizer())
-    before = sizer.look(graph, workspace.data and workspace.data.classes)
+    before = sizer.look(graph, workspace.data.classes if workspace.data else None)
     yield
     if (data := workspace.data) is not None:
         sizer.resize(graph, before, data.classes, is_toy(data))
@@ -241,5 +241,9 @@ def _find_target(workspace: Workspace, node_id: int) -> None:
     if not found and data and data.new_input_settings(graph).get("feed") == "target":
         x, y = beside(workspace, node_id, -1)
         found = [_new_node(workspace, "Input", free_location(workspace, (x, y + ROW_PITCH)))]
+        if graph.nodes[node_id].type == "BinaryCrossEntropy" and data.classes == 2:
+            graph.connect(found[0], node_id, 1)
+            graph.set_settings(found[0], data.rebound_settings(graph)[found[0]])
+            return
     if found:
         graph.connect(found[0], node_id, 1)
