@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FILE_HELP = (
     "A Gradloom, ONNX or NeuZephyr file, a pretrained model's folder or hf:OWNER/NAME, "
-    "or example:NAME such as example:digits."
+    "lesson:NAME, or example:NAME such as example:digits."
 )
 
 GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
@@ -29,8 +29,16 @@ HeadlineMetric = Annotated[
     ),
 ]
 MovedData = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
+    Path | None,
+    typer.Option(
+        metavar="PATH",
+        help="Where the graph's data file is now, or another bundled set, such as moons.",
+    ),
 ]
+Noise = Annotated[
+    float | None, typer.Option(metavar="SD", help="The noise of a generated set, such as 0.2.")
+]
+Rows = Annotated[int | None, typer.Option(metavar="N", help="The size of a generated set.")]
 
 
 def open_graph(file: str) -> Document:

@@ -17,8 +17,10 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.diagnostics.verdicts import doctor_button
 from gradloom.app.session.diagnosis import FindingKey, key_of
+from gradloom.app.session.doctor import DOCTOR_OFF
 from gradloom.app.session.fixes import set_muted
 from gradloom.app.session.session import Session
+from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.system.text import literal, symptoms_text, tooltip
 from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
@@ -27,15 +29,18 @@ from gradloom.core.analysis import Finding
 
 # A button does not wrap its own text.
 _FIX_CHARACTERS = 34
+_FIXES_OFF = "Fixes are off here, so that you find the remedy."
 
 
 class ProblemRow(QWidget):
     fix_clicked = Signal(object)
     doctor_clicked = Signal()
+    help_clicked = Signal(str)
+    """The address of the finding's entry in the manual."""
     mute_clicked = Signal(object, bool)
     """The finding, and whether it is to be muted."""
 
-    def __init__(self, finding: Finding, is_muted: bool, is_of_run: bool) -> None:
+    def __init__(self, finding: Finding, is_muted: bool, offers_doctor: bool) -> None:
         super().__init__()
         self._icon = IconLabel(16)
         self._title = label(role="muted" if is_muted else "strong")
@@ -53,11 +58,16 @@ class ProblemRow(QWidget):
         self.mute.setToolTip(
             "Report this again" if is_muted else "Stop reporting this on this node"
         )
-        for button in (self.fix, self.mute):
+        self.help = named(QToolButton(), "finding_help", "Explain", "Read about this in Help")
+        self.help.setText("Explain")
+        self.help.setProperty("role", "link")
+        self.help.clicked.connect(lambda: self.help_clicked.emit(finding_address(finding.code)))
+        for button in (self.fix, self.help, self.mute):
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         heading = QHBoxLayout()
         heading.addWidget(self._icon)
         heading.addWidget(self._title, 1)
+        heading.addWidget(self.help)
         heading.addWidget(self.mute)
         column = QVBoxLayout(self)
         column.setContentsMargins(4, 3, 4, 5)
@@ -69,7 +79,7 @@ class ProblemRow(QWidget):
         column.addWidget(self.symptoms)
         self.fix.clicked.connect(lambda: self.fix_clicked.emit(self.finding))
         self.mute.clicked.connect(lambda: self.mute_clicked.emit(self.finding, not is_muted))
-        self._is_muted, self._is_of_run = is_muted, is_of_run
+        self._is_muted, self._offers_doctor = is_muted, offers_doctor
         self.show_finding(finding)
 
     def show_finding(self, finding: Finding) -> None:
@@ -86,7 +96,7 @@ class ProblemRow(QWidget):
         self.message.setVisible(not is_muted)
         self.mute.setVisible(finding.severity != "error" and bool(finding.nodes))
         self.fix.setVisible(finding.fix is not None and not is_muted)
-        self.doctor.setVisible(finding.fix is None and self._is_of_run and not is_muted)
+        self.doctor.setVisible(finding.fix is None and self._offers_doctor and not is_muted)
         self.symptoms.setText(symptoms_text(finding))
         self.symptoms.setVisible(bool(finding.symptoms) and not is_muted)
         if finding.fix is not None:
@@ -113,6 +123,7 @@ class _NoFindings(QWidget):
         column.addWidget(self._doctor, alignment=Qt.AlignmentFlag.AlignHCenter)
         column.addStretch()
         session.workspace.verdict_changed.connect(self._refresh)
+        session.workspace.changed.connect(self._refresh)
         session.training.updated.connect(self._refresh)
         self._refresh()
 
@@ -127,7 +138,8 @@ class _NoFindings(QWidget):
         else:
             text = "No problems. The model learned."
         self._text.setText(text)
-        self._doctor.setVisible(verdict is not None and verdict.is_bad)
+        is_allowed = self._session.workspace.document.allows_doctor
+        self._doctor.setVisible(verdict is not None and verdict.is_bad and is_allowed)
 
 
 # Each row is several widgets, and a broken graph may have thousands of findings.
@@ -143,6 +155,8 @@ class ProblemsPanel(QStackedWidget):
         self._workspace = session.workspace
         self._diagnosis = diagnosis = session.diagnosis
         self._keys: list[tuple[FindingKey, bool]] = []
+        self._allows_doctor = True
+        """As it was when the rows were made."""
         self.rows: list[ProblemRow] = []
         self.list = named(QListWidget(), "problems", "Problems")
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
@@ -150,7 +164,13 @@ class ProblemsPanel(QStackedWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.viewport().installEventFilter(self)
         self.addWidget(_NoFindings(session))
-        self.addWidget(self.list)
+        self._withheld = named(label(role="muted", wrap=True), "help_withheld", "")
+        self._withheld.setContentsMargins(9, 0, 4, 4)
+        self.addWidget(page := QWidget())
+        column = QVBoxLayout(page)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.list, 1)
+        column.addWidget(self._withheld)
         self.list.itemClicked.connect(self._focus_on)
         self.list.itemActivated.connect(self._focus_on)
         diagnosis.updated.connect(self._refresh)
@@ -166,9 +186,14 @@ class ProblemsPanel(QStackedWidget):
         shown = [(finding, False) for finding in findings[:_MOST_ROWS]]
         shown += [(finding, True) for finding in muted[:_MOST_ROWS]]
         keys = [(key_of(finding), is_muted) for finding, is_muted in shown]
+        document = self._workspace.document
+        is_same = self._allows_doctor == document.allows_doctor
+        self._allows_doctor = document.allows_doctor
+        self._withheld.setText(DOCTOR_OFF if document.allows_fixes else _FIXES_OFF)
+        self._withheld.setVisible(not (document.allows_fixes and document.allows_doctor))
         # Rows that stay are kept, with the scroll position and any click that is under way.
         for index in reversed(range(len(self._keys))):
-            if self._keys[index] not in keys:
+            if self._keys[index] not in keys or not is_same:
                 self._remove_row(index)
         for index, (finding, is_muted) in enumerate(shown):
             if keys[index] in self._keys[index + 1 :]:
@@ -186,9 +211,11 @@ class ProblemsPanel(QStackedWidget):
 
     def _insert_row(self, index: int, finding: Finding, is_muted: bool) -> None:
         is_of_run = key_of(finding) in map(key_of, self._workspace.run_findings)
-        row, item = ProblemRow(finding, is_muted, is_of_run), QListWidgetItem()
+        row = ProblemRow(finding, is_muted, is_of_run and self._allows_doctor)
+        item = QListWidgetItem()
         row.fix_clicked.connect(self._session.fixes.mend)
         row.doctor_clicked.connect(self._session.doctor.consult)
+        row.help_clicked.connect(self._workspace.help_requested)
         row.mute_clicked.connect(self._set_muted)
         self.rows.insert(index, row)
         self._keys.insert(index, (key_of(finding), is_muted))

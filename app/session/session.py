@@ -29,7 +29,7 @@ from gradloom.core.data import origin_of
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.files import detect_format
 from gradloom.core.exchange.hub.names import is_hub_name
-from gradloom.core.formats.examples import EXAMPLE_PREFIX
+from gradloom.core.formats.examples import bundled_name
 
 
 class SaveGuard:
@@ -53,6 +53,8 @@ class Session(QObject):
     """A feature's own state has changed, on which one of its actions depends."""
     action_started = Signal()
     """An action is about to run, so text that is still being typed must be committed."""
+    action_ran = Signal(str)
+    """The id of an action that the user has triggered."""
     document_closed = Signal()
     closed = Signal()
     """The session has ended, with its work saved or given up."""
@@ -70,6 +72,8 @@ class Session(QObject):
     """The optimizer groups should be shown."""
     threshold_requested = Signal()
     """Show where the decision threshold is chosen."""
+    painting_requested = Signal()
+    """Show where points are painted."""
     prompt_requested = Signal()
     """Give the keyboard to a language model's prompt."""
     rename_requested = Signal()
@@ -133,7 +137,7 @@ class Session(QObject):
     def open(self, spec: str | Path) -> None:
         """Ask for a model to be opened, and for anything else to be imported."""
         origin = origin_of(spec)
-        is_name = is_hub_name(spec) or (isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX))
+        is_name = is_hub_name(spec) or bundled_name(spec) is not None
         if isinstance(origin, Path) and (is_name or detect_format(origin) is not None):
             self.open_requested.emit(spec)
         else:

@@ -1,20 +1,24 @@
 """The status displays: how far training and compiling have come, and what the data is."""
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from gradloom.app.session.data_source import DataController
 from gradloom.app.session.session import Session
 from gradloom.app.session.training.controller import Phase
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.system.compiling import CompileProgress
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.activity import Activity, link
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.workers.serve import Remark
+from gradloom.core.data.painting import what_is_lacking
 from gradloom.core.data.table import counted
 
+_COMPILING_PAUSE_SECONDS = 60
+_LINGERING_MILLISECONDS = 1500
 _BAR_STEPS = 1000
 _NOTES_WIDTH = 620
 
@@ -37,6 +41,9 @@ class RunStatus(QWidget):
         self._sweeps = sweeps = session.sweeps
         self._engine = engine = session.engine
         self._chore: Remark | None = None
+        self._compiling = CompileProgress(_COMPILING_PAUSE_SECONDS)
+        self._lingering = QTimer(self, singleShot=True, interval=_LINGERING_MILLISECONDS)
+        self._lingering.timeout.connect(self._end_chore)
         self.text = named(label(role="muted"), "run_status", "Training status")
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -62,7 +69,12 @@ class RunStatus(QWidget):
     def _on_remark(self, remark: Remark) -> None:
         if remark.progress is not None:
             done, total = remark.progress
-            self._chore = remark if done < total else None
+            self._lingering.stop()
+            self._chore = None if remark.is_about_data and done >= total else remark
+            if not remark.is_about_data:
+                self._compiling.update(done, total)
+                if done == total:  # another round may follow
+                    self._lingering.start()
             self._refresh()
 
     def _end_chore(self) -> None:
@@ -89,8 +101,8 @@ class RunStatus(QWidget):
             done, total = self._chore.progress
             if self._chore.is_about_data:
                 return self._chore.message, done / total
-            share = (done + 0.5) / total
-            return f"Compiling kernels, first time only: {done + 1} of {total}", share
+            text = f"Compiling kernels, first time only: {self._compiling.percent}%"
+            return text, self._compiling.share
         if self._passes.is_waiting:
             return "Running the pass…", None
         if self._sweeps.is_running and training.is_settled and (search := self._sweeps.search):
@@ -146,7 +158,10 @@ class StatusBar(QStatusBar):
         if self._workspace.document.data_source is None:
             self._description.setText("No data: training repeats the values that the Inputs hold")
         else:
-            self._description.setText(summary.description if summary else "The data is not loaded")
+            absent = what_is_lacking(self._workspace.document.data_source)
+            self._description.setText(
+                summary.description if summary else absent or "The data is not loaded"
+            )
 
     def _show_notes(self) -> None:
         if (summary := self._workspace.data) is not None:

@@ -194,11 +194,11 @@ def further_table(
     extra: Sequence[Encoder],
 ) -> Table:
     """A file, read as training's was. It must have the `encoders`' columns, by their names."""
-    if [encoder.kind for encoder in encoders.values()] == ["text"]:
-        from gradloom.core.data.readers.lines import read_lines  # it loads the table libraries
+    from gradloom.core.data.readers.lines import read_lines  # which imports polars
 
-        if lines := read_lines(origin, reading, next(iter(encoders))):
-            return lines
+    is_one_text = [encoder.kind for encoder in encoders.values()] == ["text"]
+    if is_one_text and (lines := read_lines(origin, reading, next(iter(encoders)))):
+        return lines
     wanted = {**encoders} | {encoder.name: encoder for encoder in extra}
     kinds: dict[str, Kind] = {name: encoder.kind for name, encoder in wanted.items()}
     source = document.data_source

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.images import STRETCH
 from gradloom.core.document.model import Model
-from gradloom.core.document.sources import BundledData, DataSource, Download, FileData
+from gradloom.core.document.sources import BundledData, DataSource, Download
 from gradloom.core.edits.freezing import is_frozen, layers_within, set_frozen
 from gradloom.core.edits.grouping import callers_of, inline
 from gradloom.core.edits.interfaces import rename
@@ -145,8 +145,12 @@ def training_facts(setup: Model) -> dict[str, str]:
 
 
 def data_facts(source: DataSource | None) -> dict[str, str]:
-    if not isinstance(source, FileData):
-        return {"data": source.name if isinstance(source, BundledData) else ABSENT}
+    if source is None:
+        return {"data": ABSENT}
+    if isinstance(source, BundledData):
+        size = source.rows or len(source.points)
+        noise = "" if source.noise is None else f" with noise {source.noise:g}"
+        return {"data": f"{size:,} " * bool(size) + source.name + noise}
     origin = source.origin
     facts = {
         "data": origin.name,
@@ -299,7 +303,11 @@ def _settings(node: NodeRecord) -> dict[str, str]:
     if node.declaration is None:
         return {name: _text(value) for name, value in node.settings.items()}
     declared = node.declaration.settings
-    texts = {name: declared[name].format(value) for name, value in node.settings.items()}
+    texts = {
+        name: declared[name].format(value)
+        for name, value in node.settings.items()
+        if name in declared
+    }
     return texts | {"bypassed": "yes" if node.is_bypassed else "no"}
 
 
@@ -308,7 +316,7 @@ def _described(node: NodeRecord) -> str:
     usual = node.declaration.defaults() if node.declaration else {}
     unusual = (n for n, value in node.settings.items() if n not in usual or usual[n] != value)
     texts = _settings(node)
-    return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual)])
+    return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual if name in texts)])
 
 
 def _edges(graph: GraphModel, node: NodeRecord) -> str:

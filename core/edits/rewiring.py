@@ -18,7 +18,14 @@ from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 
 def passes_through(declared: NodeType | None) -> bool:
     """Whether a node of this type can stand in the middle of a wire."""
-    return declared is not None and declared.has_output and not declared.is_source
+    if declared is None or declared.name == "WeightOf":
+        return False
+    return declared.has_output and not declared.is_source
+
+
+def result_edges(graph: GraphModel, node_id: int) -> list[EdgeRecord]:
+    """The wires that carry a node's result. One into a WeightOf only points the layer out."""
+    return [e for e in graph.edges.out_of(node_id) if graph.nodes[e.target].type != "WeightOf"]
 
 
 def is_loose(graph: GraphModel, node_id: int) -> bool:
@@ -36,8 +43,9 @@ def dissolve(document: Document, node_ids: Iterable[int]) -> None:
     with document.journal.transaction():
         for node_id in (removed := sorted(node_ids)):
             graph = document.graph.owner_of(node_id)
-            for source in graph.parents(node_id)[:1]:
-                for edge in graph.edges.out_of(node_id):
+            hands_on = graph.nodes[node_id].type != "WeightOf"
+            for source in graph.parents(node_id)[:1] if hands_on else ():
+                for edge in result_edges(graph, node_id):
                     graph.connect(source, edge.target, edge.port)
         document.remove_nodes(removed)
 
@@ -52,18 +60,28 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
         new
         for new in NODE_TYPES.values()
         if new is not old
-        and (new.family, new.is_source, new.has_output)
-        == (old.family, old.is_source, old.has_output)
-        and (new.more_ports or len(new.ports) >= wired)
+        and _are_related(old, new)
+        and (new.more_ports or len(new.ports) + new.takes_weight * old.takes_weight >= wired)
         and (new.name != "Input" or graph.name is None)
     ]
     kindred.sort(
         key=lambda new: (
+            new.family is not old.family,
             new.required_ports != old.required_ports,
             -len(new.settings.keys() & old.settings.keys()),
         )
     )
     return [new.name for new in kindred]
+
+
+def _are_related(old: NodeType, new: NodeType) -> bool:
+    """Whether they are of one family. A Formula also counts as an activation."""
+    if (new.is_source, new.has_output) != (old.is_source, old.has_output):
+        return False
+    families = {old.family, new.family}
+    return len(families) == 1 or (
+        "Formula" in (old.name, new.name) and Family.ACTIVATIONS in families
+    )
 
 
 def change_type(document: Document, node_id: int, type_name: str) -> None:

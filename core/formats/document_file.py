@@ -15,10 +15,12 @@ from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.graph_file.entries import GraphFile
 from gradloom.core.formats.graph_file.from_file import from_file
 from gradloom.core.formats.graph_file.json_text import format_text, parse_text
+from gradloom.core.formats.graph_file.lesson_entries import lesson_entry
 from gradloom.core.formats.graph_file.migration import give_runs_their_starts, upgrade_version1
 from gradloom.core.formats.graph_file.run_entries import read_history, with_history
 from gradloom.core.formats.graph_file.stored_tensors import Stored, TensorCollector
 from gradloom.core.formats.graph_file.to_file import to_file
+from gradloom.core.formats.packing import packed_entry, packed_of
 
 
 def load_document(path: FilePath) -> Document:
@@ -138,6 +140,9 @@ def _encoded(
 def _entries(document: Document, folder: Path) -> tuple[GraphFile, TensorCollector]:
     collector = TensorCollector()
     file = to_file(document, folder, collector.entry)
+    if document.lesson is not None:
+        file.lesson = lesson_entry(document.lesson, document.lesson_progress, folder)
+    file.packed_data = packed_entry(document)
     return with_history(file, folder, document, collector.entry), collector
 
 
@@ -159,6 +164,8 @@ def _checked(data: bytes, folder: Path, stored: Stored) -> bytes:
 def _document(file: GraphFile, folder: Path, stored: Stored) -> Document:
     document = from_file(file, folder, stored)
     read_history(file, folder, document, stored)
+    if file.packed_data is not None:
+        document.packed_data = packed_of(file.packed_data)
     if file.version == 1:
         for setup in (document, *(run.setup for run in document.runs.values())):
             upgrade_version1(setup)

@@ -11,7 +11,7 @@ from enum import Enum
 from functools import cached_property, wraps
 from typing import Any, TypeAlias, TypeVar
 
-from gradloom.core.base.errors import GraphError, suggestion
+from gradloom.core.base.errors import GraphError, Place, suggestion
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
@@ -19,6 +19,7 @@ from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.padding import Paddings
+from gradloom.core.nodes.registry import Registry
 from gradloom.core.nodes.settings import GroupName, Number, Setting, SettingError, SubgraphName
 from gradloom.core.tasks import metric_named
 
@@ -36,6 +37,7 @@ class Family(Enum):
     REDUCTIONS = "Reductions"
     SHAPE = "Shape and type"
     STRUCTURE = "Structure"
+    OWN = "Your nodes"
 
 
 Result: TypeAlias = Tree[Value]
@@ -60,10 +62,26 @@ GROUP = GroupName(
 class NodeError(Exception):
     """Why a node cannot be expanded, if not for its operands' shapes or dtypes."""
 
-    def __init__(self, complaint: str, code: str = "invalid-setting") -> None:
+    def __init__(
+        self, complaint: str, code: str = "invalid-setting", place: Place | None = None
+    ) -> None:
         """`complaint` goes on from the node's name: 'has 3 heads, which ...'."""
         super().__init__(complaint)
         self.code = code
+        self.place = place
+
+
+@dataclass(frozen=True)
+class InnerNode:
+    """A built-in node that a user's node type is made of. An export can keep it whole."""
+
+    type: str
+    name: str
+    operands: Sequence[Value]
+    settings: Mapping[str, Any]
+    stored: Mapping[str, Value]
+    """Its weights and statistics, by part."""
+    result: Result
 
 
 class NodeBuilder(Builder, ABC):
@@ -84,12 +102,26 @@ class NodeBuilder(Builder, ABC):
         """Which steps of the operands are padding."""
         return Paddings()
 
+    @cached_property
+    def inner_nodes(self) -> dict[Value, InnerNode]:
+        """By each of their results."""
+        return {}
+
+    @cached_property
+    def places(self) -> dict[Value, Place]:
+        """The part of a Formula's expression that each of its values comes from."""
+        return {}
+
     def declared_shapes(self) -> list[Shape]:
         """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""
         return []
 
     def infer_setting(self, name: str, value: object) -> None:
         """Record what the shapes made of a setting that was left at none."""
+
+    def weight_of(self, result: Result, part: str) -> Value:
+        """A parameter of the layer that gave this result."""
+        raise NodeError("needs a layer of the graph")
 
     @abstractmethod
     def fed(self, declared: TensorType) -> Value:
@@ -166,6 +198,10 @@ class NodeType:
     metric: BatchMetric | None = None
     aliases: tuple[str, ...] = ()
     """What other libraries and people call it. Searches know these; files do not."""
+    package: str = ""
+    """The package that adds it, or `SCRIPT`. Empty for a built-in type."""
+    takes_weight: bool = False
+    """Whether a wire may replace its own weight. That port follows `ports`, and shows if wired."""
 
     @property
     def is_loss(self) -> bool:
@@ -207,7 +243,8 @@ class NodeType:
         return validated
 
 
-NODE_TYPES: dict[str, NodeType] = {}
+BUILT_IN_TYPES: dict[str, NodeType] = {}
+NODE_TYPES = Registry(BUILT_IN_TYPES)
 
 Expansion = TypeVar("Expansion", bound=Callable[..., Result])
 
@@ -221,8 +258,9 @@ def node_type(
     metric: BatchMetric | None = None,
     help: str | None = None,
     aliases: Sequence[str] = (),
+    takes_weight: bool = False,
 ) -> Callable[[Expansion], Expansion]:
-    """Declare a node type by its expansion, `def expand(b, *ports, **settings)`.
+    """Declare a built-in node type by its expansion, `def expand(b, *ports, **settings)`.
 
     The positional parameters name the ports: one with a default is optional, and `*more` takes
     any number. The docstring is the help text, unless `help` gives one.
@@ -231,17 +269,18 @@ def node_type(
     def declare(expand: Expansion) -> Expansion:
         _, *parameters = inspect.signature(expand).parameters.values()
         ports = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        ports = ports[:-1] if takes_weight else ports
         keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
         by_name = {setting.name: setting for setting in settings}
         if any(p.kind is p.VAR_KEYWORD for p in parameters):
             keywords |= set(by_name)
-        if name in NODE_TYPES or keywords != set(by_name):
+        if name in BUILT_IN_TYPES or keywords != set(by_name):
             raise TypeError(f"{name} must be declared once, with a keyword for each setting.")
         if "trainable" in by_name or any(type(s) is SubgraphName for s in settings):
             by_name[RATE_MULTIPLIER.name] = RATE_MULTIPLIER
         if RATE_MULTIPLIER.name in by_name or family is Family.LOSSES:
             by_name[GROUP.name] = GROUP
-        NODE_TYPES[name] = NodeType(
+        BUILT_IN_TYPES[name] = NodeType(
             name=name,
             family=family,
             help=" ".join((help or expand.__doc__ or "").split()),
@@ -253,6 +292,7 @@ def node_type(
             has_output=has_output,
             metric=metric,
             aliases=tuple(aliases),
+            takes_weight=takes_weight,
         )
         return expand
 

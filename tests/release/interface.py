@@ -17,13 +17,12 @@ from gradloom import core
 from gradloom.app.cli import main
 from gradloom.app.cli.application import app
 from gradloom.core.base.numeric_settings import NumericSettings
-from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes import BUILT_IN_TYPES
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
 
-_FOR_DEVELOPERS = ("architecture.md", "engine.md", "performance.md")
-_PAGES = [ROOT / "README.md", *(p for p in ROOT.glob("docs/*.md") if p.name not in _FOR_DEVELOPERS)]
+_PAGES = [ROOT / "README.md", *ROOT.glob("docs/guide.md"), *ROOT.glob("docs/reference/*.md")]
 MANUAL = "\n".join(page.read_text("utf-8") for page in _PAGES)
 CODE = "\n".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.S))
 _MADE_BY_GRADLOOM = re.compile("Analysis|Edge|Finding|Node|Run|Runner|Subgraph|.*Error")
@@ -101,7 +100,7 @@ def _signature_facts(name, function):
 
 
 def node_facts():
-    for name, node in NODE_TYPES.items():
+    for name, node in BUILT_IN_TYPES.items():
         yield f"{name} requires {node.required_ports} wired"
         yield from (f"{name} port {place} is {port}" for place, port in enumerate(node.ports))
         if node.more_ports:
@@ -166,8 +165,7 @@ def _key_facts(path, value):
 
 def finding_facts():
     """The codes that the manual lists and the source uses. Other tests provoke each of them."""
-    manual = (ROOT / "docs/diagnostics.md").read_text("utf-8")
-    tables = re.findall(r"^\| Code .*?\n\n", manual, re.M | re.S)
+    manual = (ROOT / "docs/reference/findings.md").read_text("utf-8")
     literals = {
         node.value
         for package in ("analysis", "lowering", "ir", "nodes", "training")
@@ -175,7 +173,7 @@ def finding_facts():
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Constant)
     }
-    return literals.intersection(re.findall(r"^\| `(.*?)`", "".join(tables), re.M))
+    return literals.intersection(re.findall(r"^### `(.*)`", manual, re.M))
 
 
 PARTS = {

@@ -14,6 +14,7 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from gradloom.app.session.changes import leaves_outputs
+from gradloom.app.session.editing.edits import complete_losses
 from gradloom.app.session.pacing import Throttle
 from gradloom.app.session.training.history import RunHistory
 from gradloom.app.session.training.messages import (
@@ -112,6 +113,11 @@ class TrainingController(QObject):
         session = self._trainer_session
         return session is not None and session.is_ahead and not session.is_ending
 
+    @property
+    def is_adopting(self) -> bool:
+        """Whether the document's present change is a trainer handing over its weights."""
+        return self._is_adopting
+
     def train(self) -> None:
         if self._can_start():
             self.phase = Phase.TRAINING
@@ -203,6 +209,7 @@ class TrainingController(QObject):
             ):
                 self.history.end("finished")  # Epochs was lowered during a pause
             self.epochs_done = 0
+        complete_losses(self._workspace)
         if not check_trainable(self._workspace):
             return False
         if self._epochs_left() <= 0:

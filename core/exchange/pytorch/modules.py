@@ -1,14 +1,15 @@
 """Writes a graph, at one place where it is used, as the members and statements of a module."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.pytorch.formulas import FORMULAS
 from gradloom.core.exchange.pytorch.layers import LAYERS
 from gradloom.core.exchange.pytorch.masks import MASKED, kept_steps
 from gradloom.core.exchange.pytorch.movement import MOVEMENTS
+from gradloom.core.exchange.pytorch.primitives import FromPrimitives, UntranslatableError, producers
 from gradloom.core.exchange.pytorch.spelling import (
     INDENT,
     TAKEN_FROM_ATTRIBUTES,
@@ -27,20 +28,22 @@ from gradloom.core.exchange.pytorch.spelling import (
     paragraph,
 )
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Weight
+from gradloom.core.exchange.pytorch.tying import held_parameter, transposed
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.program import Value
+from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
 from gradloom.core.ir.types import Dim
-from gradloom.core.lowering.lowered import Lowered
+from gradloom.core.lowering.lowered import Leaf, Lowered
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.declaration import Result
 from gradloom.core.nodes.padding import Padding
 
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
-"""Input, Argument, Output, Call and While shape the module itself, and have no entry."""
+"""Input, Argument, Output, Call, While and WeightOf shape the module itself, and have no entry.
+Any other type without one is written from its primitives."""
 _HELD = ("Parameter", "Constant")
 _ABOUT_WEIGHTS = ("trainable", "init", "rate_multiplier", "group")
 _UNSIGNED = ("uint32", "uint64")
@@ -58,6 +61,10 @@ class SourceFile:
     obstacles: list[GraphError] = field(default_factory=list)
     generator_noise: Collection[Path] = ()
 
+    @cached_property
+    def made_by(self) -> dict[Value, Op]:
+        return dict(producers(self.lowered.builder.ops))
+
 
 @dataclass(frozen=True)
 class _Callee:
@@ -66,6 +73,8 @@ class _Callee:
     """Its further parameters, by the named axis whose length each takes."""
     masks: dict[Padding, str]
     """The parameters after those, by the padding whose mask each takes."""
+    borrowed: dict[Leaf, str]
+    """The last parameters, by the weight of an outer layer that each takes."""
     result: Result
 
 
@@ -94,6 +103,7 @@ class Module:
         self.weights: dict[str, Weight] = {}
         self.axes: dict[str, str] = {}
         self.masks: dict[Padding, str] = {}
+        self.borrowed: dict[Leaf, str] = {}
         needed = closure(results, self._operands)
         given = "Argument" if path else "Input"
         self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type == given]
@@ -115,6 +125,8 @@ class Module:
         return closure(node_ids, lambda n: [] if n in drawn else self.reads(n)) - drawn
 
     def reads(self, node_id: int) -> list[int]:
+        if self.graph.nodes[node_id].type == "WeightOf" and self.result(node_id) is not None:
+            return []  # its layer need not run
         return [*self._operands(node_id), *self._measured.get(node_id, ())]
 
     def is_computed(self, node_id: int) -> bool:
@@ -142,7 +154,9 @@ class Module:
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
         returns = returns or ("tuple" if isinstance(result, tuple) else "Tensor")
-        parameters += [f"{mask}: Tensor" for mask in self.masks.values()]
+        parameters += [
+            f"{mask}: Tensor" for mask in (*self.masks.values(), *self.borrowed.values())
+        ]
         head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
         shapes = [SourceLine(self._described(node), node.id) for node in given]
         return [SourceLine(), *map(SourceLine, head), *indented([*shapes, *body])]
@@ -185,10 +199,19 @@ class Module:
         elif node.type == "Call":
             callee = self._callee(node, node.settings["subgraph"], node.name)
             lines = [f"{name} = {self._invoke(node, callee, self._spread(operands))}"]
+        elif node.type == "WeightOf":
+            leaf = self._file.lowered.borrowed[*self._path, node.id]
+            weight, is_swapped = self._parameter(leaf), node.settings["transposed"]
+            lines = [f"{name} = {transposed(weight, leaf.type.rank) if is_swapped else weight}"]
         elif node.type == "While":
             lines = self._loop(node, operands)
         else:
-            lines = self._expression(node, operands)
+            try:
+                lines = self._expression(node, operands)
+            except UntranslatableError as cause:
+                owner = self.graph.name_of((*self._path, node.id))
+                self._file.obstacles.append(GraphError(f"{node.type} '{owner}' {cause}.", [owner]))
+                lines = [*paragraph(str(self._file.obstacles[-1])), f"{name} = ..."]
         self._statements[node.id] = [SourceLine(text, node.id) for text in lines]
 
     def _obstacle(self, node: NodeRecord) -> GraphError | None:
@@ -227,16 +250,27 @@ class Module:
             for n in operand_ids
             for value in [self.result(n)]
         ]
-        settings = self._file.lowered.settings_of(node, self._path)
-        settings = {key: v for key, v in settings.items() if key not in _ABOUT_WEIGHTS}
-        masked = MASKED[node.type](step, *operands, **settings) if node.type in MASKED else None
-        expression = masked or TRANSLATIONS[node.type](step, *operands, **settings)
+        is_tied = node.declaration and node.declaration.takes_weight and len(operands) > 1
+        if node.type in TRANSLATIONS and not is_tied:
+            settings = self._file.lowered.settings_of(node, self._path)
+            expression = _translated(node.type, step, operands, settings)
+        else:
+            expression = self._from_primitives(node, step, operand_ids)
         self.setup += [SourceLine(text, node.id) for text in step.setup]
         self.weights.update(step.weights)
         if node.type in _HELD:
             self.names[node.id] = expression
             return []
         return [*step.before, f"{self.names[node.id]} = {expression}"]
+
+    def _from_primitives(self, node: NodeRecord, step: NodeStep, operand_ids: list[int]) -> str:
+        file, results = self._file, self._file.lowered.results
+        values: list[Value] = flatten(tuple(results[(*self._path, n)] for n in operand_ids))
+        operands = dict(zip(values, self._spread(operand_ids), strict=True))
+        writer = FromPrimitives(
+            step, operands, file.lowered, file.made_by, _translated, TRANSLATIONS
+        )
+        return writer.expression(results[(*self._path, node.id)])
 
     def _length(self, node: NodeRecord, length: Dim) -> Code:
         if isinstance(length, int):
@@ -263,6 +297,14 @@ class Module:
         if padding not in self.masks:
             self.masks[padding] = self._variables.claim("mask")
         return Code(self.masks[padding])
+
+    def _parameter(self, leaf: Leaf) -> Code:
+        """A layer's weight. If that layer is outside this subgraph, the caller passes it."""
+        if (held := held_parameter(self.weights, leaf)) is not None:
+            return Code(held)
+        if leaf not in self.borrowed:
+            self.borrowed[leaf] = self._variables.claim(leaf.name)
+        return Code(self.borrowed[leaf])
 
     def _measure(self, node: NodeRecord, given_id: int) -> str:
         self._measured.setdefault(node.id, set()).add(given_id)
@@ -291,12 +333,13 @@ class Module:
             self.weights.update({f"{attribute}.{k}": w for k, w in inner.weights.items()})
         if shares:
             self._shared[kind] = attribute
-        return _Callee(f"self.{attribute}", inner.axes, inner.masks, result)
+        return _Callee(f"self.{attribute}", inner.axes, inner.masks, inner.borrowed, result)
 
     def _invoke(self, node: NodeRecord, callee: _Callee, arguments: Sequence[str]) -> str:
         lengths = [self._length(node, axis) for axis in callee.axes]
         masks = [self._kept(node, padding) for padding in callee.masks]
-        return call(callee.expression, *map(Code, arguments), *lengths, *masks)
+        weights = map(self._parameter, callee.borrowed)
+        return call(callee.expression, *map(Code, arguments), *lengths, *masks, *weights)
 
     def _spread(self, operands: Sequence[int]) -> list[str]:
         return [part for n in operands for part in _parts(self.names[n], self.result(n))]
@@ -324,6 +367,14 @@ class Module:
             f"{INDENT}raise {call('RuntimeError', message)}",
             *_regrouping(state, flat, self.result(node.id)),
         ]
+
+
+def _translated(
+    type_name: str, step: NodeStep, operands: Sequence[str], settings: Mapping[str, object]
+) -> str:
+    kept = {key: value for key, value in settings.items() if key not in _ABOUT_WEIGHTS}
+    masked = MASKED[type_name](step, *operands, **kept) if type_name in MASKED else None
+    return masked or TRANSLATIONS[type_name](step, *operands, **kept)
 
 
 def _parts(expression: str, nesting: object) -> list[str]:

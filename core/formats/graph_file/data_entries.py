@@ -15,6 +15,7 @@ from gradloom.core.data.encoders import ENCODERS
 from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.document.images import ImageTransform
+from gradloom.core.document.packed import packed_reference, referenced_path
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import (
     Augmentation,
@@ -25,6 +26,7 @@ from gradloom.core.document.sources import (
     FileData,
     Holdout,
     LeftOutRows,
+    PaintedPoint,
     PretrainedTokenizer,
     ReadOptions,
 )
@@ -34,6 +36,8 @@ from gradloom.core.tasks import TaskName
 
 
 def stored_path(path: Path, folder: Path) -> str:
+    if reference := packed_reference(path):
+        return reference
     real = path.parent.resolve() / path.name
     try:
         return Path(os.path.relpath(real, folder.resolve())).as_posix()
@@ -44,6 +48,8 @@ def stored_path(path: Path, folder: Path) -> str:
 def absolute_path(stored: str, folder: Path) -> Path:
     if not stored or "\0" in stored:
         raise FileError(f"{stored!r:.80} is not a file's path.")
+    if packed := referenced_path(stored):
+        return packed
     # Merely looking at such a path makes Windows sign in to the other machine.
     if stored.replace("\\", "/").startswith(("//", "/??/")) or "://" in stored:
         raise FileError(
@@ -82,9 +88,12 @@ PreprocessingEntry: Any = mirror(
 
 
 class BundledEntry(Entry, tag="bundled"):
-    """A data set that comes with Gradloom."""
+    """A data set that comes with Gradloom. Each painted point is its x, y, class and rank."""
 
     name: str
+    noise: float | UnsetType = UNSET
+    rows: Count | UnsetType = UNSET
+    points: tuple[tuple[float, float, Count, float], ...] | UnsetType = UNSET
 
 
 class PretrainedTokenizerEntry(Entry, kw_only=True, omit_defaults=True):
@@ -123,7 +132,8 @@ def source_entry(
     if source is None:
         return None
     if isinstance(source, BundledData):
-        return BundledEntry(source.name)
+        noise = UNSET if source.noise is None else source.noise
+        return BundledEntry(source.name, noise, source.rows or UNSET, source.points or UNSET)
 
     def stored(settings: Any) -> dict[str, Any]:
         members = _converted(vars(settings)).items()
@@ -154,7 +164,12 @@ def source_of(
     if entry is None:
         return None
     if isinstance(entry, BundledEntry):
-        return BundledData(entry.name)
+        return BundledData(
+            entry.name,
+            None if entry.noise is UNSET else entry.noise,
+            None if entry.rows is UNSET else entry.rows,
+            tuple(map(PaintedPoint._make, entry.points or ())),
+        )
 
     def located(stored: str | None) -> Path | None:
         return None if stored is None else absolute_path(stored, folder)

@@ -18,6 +18,7 @@ from gradloom.core.formats.graph_file.data_entries import (
     RangeEntry,
     SourceEntry,
 )
+from gradloom.core.formats.graph_file.lesson_entries import LessonEntry
 from gradloom.core.formats.graph_file.split_entries import SplitHistoryEntry
 from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
 from gradloom.core.tasks import ScoreName
@@ -41,6 +42,9 @@ class NodeEntry(Entry, kw_only=True):
     id: Identifier | UnsetType = UNSET
     name: str
     type: str
+    package: Annotated[
+        str | UnsetType, Meta(description="What adds its type. It is named, and never imported.")
+    ] = UNSET
     settings: dict[str, Any] = {}
     bypassed: bool | UnsetType = UNSET
     muted: Annotated[list[str] | UnsetType, Meta(description="Codes of muted findings.")] = UNSET
@@ -280,6 +284,13 @@ class RunTensorsEntry(Entry, kw_only=True):
     ] = None
 
 
+class PackedEntry(Entry, kw_only=True):
+    """Data files by relative path. The data names one as 'packed:DIGEST/PATH'."""
+
+    digest: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
+    files: dict[str, bytes]
+
+
 class GraphFile(SetupEntry, kw_only=True):
     """A Gradloom document: structure first, tensors last."""
 
@@ -290,6 +301,7 @@ class GraphFile(SetupEntry, kw_only=True):
     lacks_weights: Annotated[
         bool | UnsetType, Meta(description="It was saved while its tensor file was missing.")
     ] = UNSET
+    lesson: LessonEntry | None = None
     variations: list[DistributionEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []
@@ -300,3 +312,4 @@ class GraphFile(SetupEntry, kw_only=True):
         CurvesEntry | RunId | None, Meta(description="Or the id of a run that has the same.")
     ] = None
     run_tensors: list[RunTensorsEntry] = []
+    packed_data: PackedEntry | None = None
