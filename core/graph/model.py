@@ -39,7 +39,12 @@ class GraphModel:
     @property
     def revision(self) -> int:
         """A number that grows with every change to nodes, edges, subgraphs or node types."""
-        return self._node_index.revision + self.subgraphs.revision + NODE_TYPES.revision
+        return self._edits + NODE_TYPES.revision
+
+    @property
+    def _edits(self) -> int:
+        """The part of the revision that means the same in another process."""
+        return self._node_index.revision + self.subgraphs.revision
 
     def snapshot(self) -> "GraphModel":
         """The graph as it is now, untouched by later edits."""
@@ -115,9 +120,9 @@ class GraphModel:
 
     def losses(self) -> list[NodeRecord]:
         """Oldest first, but with those last that only accompany another, or penalize weights."""
-        if self._losses is None or self._losses[0] != self.revision:
+        if self._losses is None or self._losses[0] != self._edits:
             found = (node for node in self.by_age() if node.is_loss)
-            self._losses = self.revision, sorted(found, key=self._is_secondary)
+            self._losses = self._edits, sorted(found, key=self._is_secondary)
         return list(self._losses[1])
 
     def _is_secondary(self, loss: NodeRecord) -> bool:
@@ -200,12 +205,12 @@ class GraphModel:
 
     @property
     def is_sorted(self) -> bool:
-        return self._order is not None and self._order[0] == self.revision
+        return self._order is not None and self._order[0] == self._edits
 
     def topological_order(self) -> list[NodeRecord]:
         """Every node after its parents, and otherwise oldest first."""
         if self._order is None or not self.is_sorted:
-            self._order = self.revision, topological_order(self.nodes, self.edges)
+            self._order = self._edits, topological_order(self.nodes, self.edges)
         return self._order[1]
 
     def add_node(

@@ -15,6 +15,7 @@ import pytest
 from gradloom.app.cli import main
 from gradloom.core import ComputeGraph
 from gradloom.core.formats.document_file import decode_document
+from gradloom.core.nodes import NODE_TYPES
 from tests.release.interface import facts_of
 
 ROOT = Path(__file__).parents[2]
@@ -102,6 +103,7 @@ def run_fragment(source, gradloom):
 def test_the_samples_run(page, readers_files, gradloom, run_command, tmp_path, monkeypatch, capsys):
     shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(NODE_TYPES, "own", {})  # a sample may declare some
     for language, source in blocks_of(page):
         if language == "python":
             exec(source, {})
