@@ -22,6 +22,9 @@ from gradloom.core.formats.graph_file.stored_tensors import Stored, TensorCollec
 from gradloom.core.formats.graph_file.to_file import to_file
 from gradloom.core.formats.packing import packed_entry, packed_of
 
+# A lesson or an exercise is handed out and in as one file, up to this many bytes of tensors.
+_MOST_LESSON_BYTES = 256 * 1024**2
+
 
 def load_document(path: FilePath) -> Document:
     """The document in a file, whose tensor file must be sound."""
@@ -126,7 +129,8 @@ def _encoded(
     needed = []
     with _encoding():
         file, collector = _entries(document, path.parent)
-        if not collector.is_large:
+        is_handed_in = document.lesson is not None and not is_shared
+        if not collector.is_large or (is_handed_in and collector.nbytes <= _MOST_LESSON_BYTES):
             collector.embed()
         elif is_shared:
             needed = tensor_files.planned_with_sharing(path, stored := collector.store())

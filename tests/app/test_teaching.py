@@ -1,5 +1,6 @@
 """Lessons and exercises in the window, as a learner and a teacher meet them."""
 
+import numpy as np
 import pytest
 from PySide6.QtGui import QTextDocument
 
@@ -8,11 +9,13 @@ from gradloom.app.teaching.grading_window import GradingWindow
 from gradloom.app.teaching.panel import LessonPanel
 from gradloom.app.teaching.prose import rich_text
 from gradloom.app.window.menu_entries import menu_entries
+from gradloom.core.base import mapped
 from gradloom.core.document.goals import DidGoal, NodesGoal, ParametersGoal
 from gradloom.core.document.lesson import Lesson, Step
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import open_document
 from gradloom.core.formats.lessons import list_lessons
+from gradloom.core.graph.keys import LeafKey
 
 
 def ticks(driver):
@@ -41,6 +44,19 @@ def test_a_teachers_text_stays_text(qapp, text, shown):
     page = QTextDocument()
     page.setHtml(rich_text(text))
     assert page.toPlainText() == shown
+
+
+def test_an_exercise_with_large_weights_stays_one_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "LARGE_BYTES", 100)
+    document = open_document("example:xor")
+    key = LeafKey(document.graph.of_type("Input")[0].id)
+    document.values.put(key, np.ones((4000, 2), np.float32))
+    document.lesson = Lesson(title="Large", kind="exercise", steps=(Step(),))
+    save_document(document, tmp_path / "large.json")
+    assert [path.name for path in tmp_path.glob("large*")] == ["large.json"]
+    document.lesson = None
+    save_document(document, tmp_path / "plain.json")
+    assert len(list(tmp_path.glob("plain*"))) == 2
 
 
 def test_a_learner_goes_through_a_lesson(launch, tmp_path):

@@ -41,8 +41,12 @@ class TensorCollector:
         return entry
 
     @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for _, array in self._large)
+
+    @property
     def is_large(self) -> bool:
-        return sum(array.nbytes for _, array in self._large) > mapped.LARGE_BYTES
+        return self.nbytes > mapped.LARGE_BYTES
 
     def embed(self) -> None:
         for entry, array in self._large:
