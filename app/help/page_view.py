@@ -53,9 +53,11 @@ class PageView(QTextBrowser):
         self.page = ""
         self._words: list[str] = []
         self._picture_width = 0
+        self._kept = 0
+        """The position to return to when a resize has ended."""
         self.document().setDocumentMargin(_MARGIN)
         self._resized = QTimer(self, singleShot=True, interval=_RESIZE_PAUSE_MS)
-        self._resized.timeout.connect(self._refit_pictures)
+        self._resized.timeout.connect(self._refit)
         self.anchorClicked.connect(self._follow)
         theme_events().changed.connect(self._redraw)
 
@@ -68,6 +70,7 @@ class PageView(QTextBrowser):
         block = self.document().findBlock(position)
         top = self.document().documentLayout().blockBoundingRect(block).top()
         self.verticalScrollBar().setValue(round(top) if position else 0)
+        self._kept = position
 
     def show_address(self, address: str) -> None:
         page, _, anchor = address.partition("#")
@@ -77,6 +80,7 @@ class PageView(QTextBrowser):
         self.verticalScrollBar().setValue(0)
         if anchor:
             self.scrollToAnchor(anchor)
+        self._kept = self.position
 
     def mark(self, words: list[str]) -> None:
         """Highlight these words, on this page and on those that follow."""
@@ -94,6 +98,9 @@ class PageView(QTextBrowser):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         """Keep lines short enough to read, in the middle of a wide window."""
+        if not self._resized.isActive():
+            self._kept = self.position
+            self._resized.start()
         spare = max(0, self.width() - _WIDEST_TEXT - 2 * _MARGIN) // 2
         if spare != self.viewportMargins().left():
             self.setViewportMargins(spare, 0, spare, 0)
@@ -105,9 +112,11 @@ class PageView(QTextBrowser):
         room = self.contentsRect().width() - margins.left() - margins.right() - bar
         return max(1, room - 2 * _MARGIN)
 
-    def _refit_pictures(self) -> None:
+    def _refit(self) -> None:
+        kept = self._kept
         if self._picture_width not in (0, self._text_width()):
-            self._redraw()
+            self._render()
+        self.scroll_to(kept)
 
     def _redraw(self) -> None:
         if self.page:

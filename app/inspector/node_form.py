@@ -31,6 +31,7 @@ from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.edits.optimizer_groups import assign, groups_of
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.scopes import CallSite
+from gradloom.core.nodes import BUILT_IN_TYPES
 from gradloom.core.nodes.formula.settings import Expression, Scalars
 from gradloom.core.nodes.settings import GroupName, PartName, Setting, SettingError, SubgraphName
 
@@ -56,7 +57,7 @@ class NodeForm(QWidget):
             family_icon(declaration.family if declaration else None),
             QLineEdit.ActionPosition.LeadingPosition,
         )
-        if declaration:
+        if node.type in BUILT_IN_TYPES:
             self._add_help_link(node.type)
         self.name_field.editingFinished.connect(self._rename)
         self._form = form = QFormLayout(self)

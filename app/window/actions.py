@@ -5,7 +5,6 @@ from functools import cache
 
 from PySide6.QtWidgets import QMainWindow
 
-from gradloom.app.help import feature as help_feature
 from gradloom.app.session.session import Session
 from gradloom.app.system import launcher
 from gradloom.app.widgets.contributions import (
@@ -46,7 +45,6 @@ def window_actions(
     def offer_commands() -> None:
         CommandPalette(session, window, pages.canvas if session.has_document else pages).open()
 
-    yield from help_feature.contribute(session, window)
     yield ActionHost(pages.welcome, ("import", "import_folder", "new", "open", "guide"))
     yield Action(
         "new_window",

@@ -25,6 +25,7 @@ FEATURES = [
     "gradloom.app.insight.why.feature",
     "gradloom.app.generation.text.feature",
     "gradloom.app.generation.samples.feature",
+    "gradloom.app.help.feature",
     "gradloom.app.teaching.feature",
 ]
 """Modules with a function `contribute(session, parent)`."""

@@ -68,6 +68,7 @@ class Welcome(QScrollArea):
         )
         buttons.addWidget(self._button("Start with an empty canvas", "welcome_new", "new"))
         buttons.addWidget(self._button("Open a graph…", "welcome_open", "open"))
+        buttons.addWidget(self._button("Read the guide", "welcome_guide", "guide"))
         buttons.addStretch()
         self._cards = [self._card(example) for example in EXAMPLES.values()]
         self._grid = QGridLayout()

@@ -25,6 +25,7 @@ PAGES = {
 }
 # What needs a GPU, a cluster or the network, and what stands for the reader's own words.
 NOT_RUN = re.compile(r"--verify|--ray|download:|hf:|tuned\.json|\b[A-Z]+\b|\.\.\.|…")
+PENGUINS = ["Adelie", "Gentoo", "Chinstrap"]
 
 
 def blocks_of(page):
@@ -60,6 +61,24 @@ def readers_files(tmp_path_factory):
     return folder
 
 
+def follow_the_guide(gradloom):
+    """Make the files that its reader makes in the editor, from noisy copies of its three birds."""
+    text = next(source for _, source in blocks_of("docs/guide.md") if source.startswith("island"))
+    Path("new-penguins.csv").write_text(text)
+    header, *birds = text.splitlines()
+    rows, random = [f"{header},species"], np.random.default_rng(0)
+    for bird, species in list(zip(birds, PENGUINS, strict=True)) * 30:
+        island, *sizes, sex, year = bird.split(",")
+        sizes = [f"{float(size or 3700) * random.normal(1, 0.03):.1f}" for size in sizes]
+        rows.append(",".join([island, *sizes, sex, str(int(year) - len(rows) % 2), species]))
+    Path("penguins.csv").write_text("\n".join(rows))
+    model = "penguins.gradloom.json"
+    gradloom("new", "penguins.csv", "--target", "species", "--out", model)
+    gradloom("train", model, "--epochs", "20", "--out", model)
+    for export in ("penguins.onnx", "penguins.py"):
+        gradloom("convert", model, export)
+
+
 @pytest.fixture
 def run_command(gradloom, monkeypatch):
     opened = SimpleNamespace(run_editor=lambda _: 0)  # the command first opens an example itself
@@ -68,9 +87,8 @@ def run_command(gradloom, monkeypatch):
     def run(words):
         if NOT_RUN.search(" ".join(words)):
             return
-        if "fruit.gradloom.json" in words:  # the tutorial makes it in the editor
-            gradloom("new", "fruit.csv", "--target", "fruit", "--out", "fruit.gradloom.json")
-            gradloom("train", "fruit.gradloom.json", "--out", "fruit.gradloom.json")
+        if "new-penguins.csv" in words:
+            follow_the_guide(gradloom)
         if "neuzephyr" in words:  # which holds few types of node
             small = ComputeGraph()
             small.add_node("ReLU", small.add_input((2, 2)))
@@ -95,6 +113,10 @@ def run_fragment(source, gradloom):
         exec(source, scope := {"pixels": torch.zeros(3, 64)})
         del sys.modules["digits"]
         assert scope["prediction"].shape == (3, 10)
+    elif "from penguins" in source and find_spec("torch"):
+        exec(source, scope := {})
+        del sys.modules["penguins"]
+        assert [scope["LABELS"][best] for best in scope["scores"].argmax(1)] == PENGUINS
     else:
         compile(source, "sample", "exec")
 
