@@ -29,9 +29,14 @@ def types_after(workspace: Workspace, source: int, take: Take) -> list[Offer]:
     carried = edits.carried_by(workspace, source)
     order = node_suggestions.likeliest_after(workspace.graph.nodes[source], carried)
     names = [name for name in order if not NODE_TYPES[name].is_source]
-    return _types(
-        workspace, names, take, lambda kind: node_suggestions.port_for(kind, carried) is not None
-    )
+    leaves = workspace.analysis.leaves_at(workspace.scope.path_to(source))
+
+    def fits(kind: NodeType) -> bool:
+        if kind.name == "WeightOf":
+            return any(leaf.is_parameter for leaf in leaves)
+        return node_suggestions.port_for(kind, carried) is not None
+
+    return _types(workspace, names, take, fits)
 
 
 def types_between(workspace: Workspace, source: int, take: Take) -> list[Offer]:

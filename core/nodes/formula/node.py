@@ -9,7 +9,7 @@ from gradloom.core.base.errors import listed, suggestion
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, ShapeError, TensorType, common_dtype, format_shape
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.formula.functions import FUNCTIONS
+from gradloom.core.nodes.formula.functions import FUNCTIONS, function_name
 from gradloom.core.nodes.formula.parser import Term, parse, require_declared
 from gradloom.core.nodes.formula.settings import Expression, Scalars, Starts, inputs_of
 from gradloom.core.nodes.formula.tokens import FormulaError
@@ -73,6 +73,8 @@ def fault_in(settings: Mapping[str, Any], wired: Sequence[int]) -> NodeError | N
         hint = suggestion(empty[0], others) or (
             f" For a number that is learned, add '{empty[0]} = 1' to its setting learnable"
         )
+        if function := function_name(empty[0]):
+            hint = f" For the function, write {function}(x)"
         place = next((t.place for t in _operands_first(parse(expression)) if t.name in empty), None)
         complaint = f"has no wire into its input{'s' * (len(empty) > 1)} {listed(empty)}.{hint}"
         return NodeError(complaint, "unconnected-input", place)

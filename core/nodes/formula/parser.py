@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -232,6 +233,8 @@ class _Parser:
             is_short = len(token.text) < 3 or token.text in names_in(self._text)
             product = f" To multiply, write {token.text} * (...)."
             hint = product if is_short else suggestion(token.text, FUNCTIONS)
+            if re.fullmatch(r"a(rc)?(sin|cos|tan)[h2]?", token.text):  # the near name would mislead
+                hint = " Formulas have no inverse trigonometric functions."
             self._fail(f"there is no function '{token.text}'.{hint}", token)
         opening, given, keywords = self._take(), list[Term](), dict[str, Term]()
         while self._next.text != ")" and self._next.kind != "end":

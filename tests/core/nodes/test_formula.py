@@ -170,9 +170,11 @@ def test_other_notations(expression, expected):
         ("f(value) = 2 * valeu", "valeu", "Did you mean 'value'?"),
         ("1 + x / (std(x, -1) + 1)", "x / (std(x, -1) + 1)", "keepdims=True"),
         ("x + sqrt(-1 - x^2)", "sqrt(-1 - x^2)", "square root of a negative"),
+        ("atan(x)", "atan", "no inverse"),
+        ("x * sigmoid", "sigmoid", "write sigmoid(x)"),
         ("x * gain", "gain", "add 'gain = 1'"),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_a_mistake_has_its_place_and_advice(expression, marked, advice):
     (finding,) = analyze(formula(expression)).errors
