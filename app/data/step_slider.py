@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QSlider
+from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QSlider, QStyle
 
 from gradloom.app.widgets.basics import label
 
 
 class StepSlider(QSlider):
-    """`valueChanged` comes from the user alone, also in the middle of a drag."""
+    """A press anywhere takes the handle there, and drags it."""
 
+    dragged = Signal()
     settled = Signal()
     """The user has chosen a value, and is not dragging."""
 
@@ -38,10 +39,22 @@ class StepSlider(QSlider):
         self.blockSignals(False)
         self.readout.setText(f"{amount:,g}")
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.setSliderDown(event.button() == Qt.MouseButton.LeftButton)
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.isSliderDown():
+            handle = self.style().pixelMetric(QStyle.PixelMetric.PM_SliderLength)
+            place, span = round(event.position().x()) - handle // 2, self.width() - handle
+            self.setValue(QStyle.sliderValueFromPosition(0, self.maximum(), place, span))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self.setSliderDown(False)
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # scrolling a panel must not edit the document
 
     def _on_moved(self) -> None:
         self.readout.setText(f"{self.amount:,g}")
-        if not self.isSliderDown():
-            self.settled.emit()
+        (self.dragged if self.isSliderDown() else self.settled).emit()

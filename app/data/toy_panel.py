@@ -74,7 +74,7 @@ class ToyPanel(QWidget):
         self._query.updated.connect(self._show_decisions)
         self.view.stroked.connect(self._paint)
         for slider in self._captions:
-            slider.sliderMoved.connect(self._preview, Qt.ConnectionType.QueuedConnection)
+            slider.dragged.connect(self._preview)
             slider.settled.connect(self._vary)
         self._workspace.opened.connect(self._on_opened)
         self._workspace.changed.connect(self._on_changed)
@@ -243,7 +243,9 @@ class ToyPanel(QWidget):
 
     def _preview(self) -> None:
         if (source := self._source) is not None:
+            self._shown = ()
             self._show_source(self._varied(source))
+            self._show_decisions()
 
     def _vary(self) -> None:
         if (source := self._source) is not None and (varied := self._varied(source)) != source:
