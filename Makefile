@@ -19,7 +19,7 @@ test: $(TEST_STAMP)
 # For use while working: the core without its sweeps of every kernel, and the session without a window.
 QUICK := $(addprefix tests/core/,api data formats graph training) tests/app/session \
 	tests/app/test_features.py tests/app/cli/test_commands.py tests/release/test_interface.py \
-	tests/release/test_version1.py
+	tests/release/test_version1.py tests/release/test_version2.py
 
 quick: $(TEST_STAMP)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet $(QUICK)
