@@ -34,6 +34,8 @@ class Section:
     level: int
     title: str
     text: str
+    terms: frozenset[str]
+    """Its words in bold, in lower case. The guide marks a term so where it explains it."""
 
     @property
     def address(self) -> str:
@@ -73,7 +75,13 @@ def sections_of(page: str) -> list[Section]:
         anchor = f"{slug}-{uses[slug]}" if uses[slug] else slug
         uses[slug] += 1
         text = " ".join(" ".join(map(_plain, tokens[start + 2 : end])).split())
-        sections.append(Section(page, anchor, int(tokens[start].tag[1]), title, text))
+        terms = frozenset(
+            following.content.lower()
+            for token in tokens[start + 2 : end]
+            for child, following in pairwise(token.children or ())
+            if child.type == "strong_open"
+        )
+        sections.append(Section(page, anchor, int(tokens[start].tag[1]), title, text, terms))
     return sections
 
 
@@ -98,7 +106,7 @@ def reference_pages() -> list[str]:
 def search(query: str) -> list[Section]:
     """The sections that have every word, the likeliest first.
 
-    A heading that matches counts most. The guide then goes before the reference, since it explains.
+    The guide's explanation of a term comes first, and then a heading that matches.
     """
     words = query.lower().split()
     phrase = " ".join(words)
@@ -106,6 +114,7 @@ def search(query: str) -> list[Section]:
     def rank(section: Section) -> tuple[int, ...]:
         title, text = section.title.lower(), section.text.lower()
         return (
+            section.page == GUIDE and bool({phrase, f"{phrase}s"} & section.terms),
             title == phrase,
             all(word in title for word in words),
             phrase in text,

@@ -93,12 +93,15 @@ def test_back_returns_to_the_place_where_a_link_was_followed(window):
     assert not window.findChild(QWidget, "help_forward").isEnabled()
 
 
-def test_search_puts_a_matching_heading_first_and_says_when_nothing_matches(window):
+def test_search_puts_an_entry_or_an_explanation_first_and_says_when_nothing_matches(window):
     search, results = (window.findChild(QWidget, f"help_{name}") for name in ("search", "results"))
     search.setText("Double-Softmax")
     QTest.keyClick(search, Qt.Key.Key_Return)
     assert top_line(window) == "double-softmax"
     assert window.view.extraSelections()
+    search.setText("token")
+    QTest.keyClick(search, Qt.Key.Key_Return)
+    assert top_line(window) == "How a model reads"
     search.setText("softmax (*zzz")
     assert not results.count()
     assert not results.isVisible()
