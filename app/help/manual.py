@@ -22,7 +22,7 @@ FOLDER = Path(resources.__file__).resolve().parents[1] / "docs"
 """It lies beside resources/, both in a checkout and in an installed package."""
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
-_EXCERPT_BEFORE, _EXCERPT_LENGTH = 30, 110
+_EXCERPT_BEFORE, _EXCERPT_LENGTH = 20, 80
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from PySide6.QtGui import QAction, QKeySequence, QMouseEvent, QShortcut
 from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
-    QListWidget,
-    QListWidgetItem,
     QSplitter,
     QStackedWidget,
     QToolButton,
@@ -20,6 +18,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.help import manual
 from gradloom.app.help.page_view import PageView
+from gradloom.app.help.results import SearchResults
 from gradloom.app.system.help_addresses import GUIDE, REFERENCE
 from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.widgets.icons import icon
@@ -27,7 +26,6 @@ from gradloom.app.widgets.icons import icon
 _ADDRESS = Qt.ItemDataRole.UserRole
 _SIZE = QSize(1200, 820)
 _SIDE_WIDTH = 270
-_MOST_RESULTS = 50
 
 
 class _Visit(NamedTuple):
@@ -53,7 +51,6 @@ class HelpWindow(QWidget):
         self._search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         named(self._search, "help_search", "Search the manual")
         self._search.textChanged.connect(self._show_results)
-        self._search.returnPressed.connect(self._next_result)
         QShortcut(QKeySequence.StandardKey.Find, self, self._focus_search)
         row = QHBoxLayout()
         self._back = self._add_button(row, "Back", "arrow-left", QKeySequence.StandardKey.Back)
@@ -65,10 +62,9 @@ class HelpWindow(QWidget):
         row.addWidget(self._search, 1)
 
         self._contents = self._make_contents()
-        self._results = named(QListWidget(wordWrap=True), "help_results", "Search results")
-        self._results.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._results.currentItemChanged.connect(self._open_result)
-        self._results.itemClicked.connect(self._open_result)
+        self._results = SearchResults()
+        self._results.chosen.connect(self.go_to)
+        self._search.returnPressed.connect(self._results.choose_next)
         self._nothing = placeholder("No section has all of these words.")
         self._lists = QStackedWidget()
         for widget in (self._contents, self._results, self._nothing):
@@ -173,20 +169,7 @@ class HelpWindow(QWidget):
 
     def _show_results(self, query: str) -> None:
         words = query.lower().split()
-        self._results.clear()
-        for section in manual.search(query)[:_MOST_RESULTS]:
-            page = "Guide" if section.page == GUIDE else manual.title_of(section.page)
-            heading = " › ".join(dict.fromkeys([page, section.title]))  # noqa: RUF001
-            result = QListWidgetItem(f"{heading}\n{section.excerpt(words[0])}", self._results)
-            result.setData(_ADDRESS, section.address)
+        self._results.search(query)
         found = self._results if self._results.count() else self._nothing
         self._lists.setCurrentWidget(found if words else self._contents)
         self.view.mark(words)
-
-    def _next_result(self) -> None:
-        if count := self._results.count():
-            self._results.setCurrentRow((self._results.currentRow() + 1) % count)
-
-    def _open_result(self, result: QListWidgetItem | None) -> None:
-        if result is not None:
-            self.go_to(result.data(_ADDRESS))

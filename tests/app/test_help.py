@@ -64,8 +64,12 @@ def test_every_finding_and_every_node_type_has_an_entry():
 
 def test_f1_a_finding_and_a_node_open_help_which_closes_with_the_editor(launch):
     editor = launch()
-    editor.press(Qt.Key.Key_F1)
+    editor.click("welcome_guide")
     window = shown_help()
+    window.close()
+    editor.activate()
+    editor.press(Qt.Key.Key_F1)
+    assert window.isVisible()
     assert top_line(window) == manual.title_of(GUIDE)
     editor.open("example:unstable")
     row = editor.window.findChild(QWidget, "finding_help").parent()
@@ -103,6 +107,7 @@ def test_search_puts_an_entry_or_an_explanation_first_and_says_when_nothing_matc
     QTest.keyClick(search, Qt.Key.Key_Return)
     assert top_line(window) == "How a model reads"
     search.setText("softmax (*zzz")
+    assert top_line(window) == "How a model reads"
     assert not results.count()
     assert not results.isVisible()
 
