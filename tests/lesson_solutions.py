@@ -99,7 +99,7 @@ class Learner:
 def neuron(learner):
     learner.add("points", "Dense", units=1)
     yield
-    _add_loss(learner, "BinaryCrossEntropy", "probability")
+    learner.graph.add_node("BinaryCrossEntropy", "probability", "answer")
     yield
     assert 0.8 < learner.train().score < 0.9
     yield
@@ -111,17 +111,12 @@ def neuron(learner):
 def neuron_by_squared_error(learner):
     learner.add("points", "Dense", units=1)
     yield
-    _add_loss(learner, "MeanSquaredError", "probability")
+    learner.graph.add_node("MeanSquaredError", "probability", "answer")
     yield
     learner.train()
     yield
     learner.press("next_mistake")
     yield
-
-
-def _add_loss(learner, loss, source):
-    answer = learner.graph.add_node("Input", shape=("batch", 1), feed="target")
-    learner.graph.add_node(loss, source, answer)
 
 
 def hidden_layers(learner, activation="ReLU", units=8):
