@@ -13,6 +13,7 @@ from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.widgets.dock import dock_of
 
 _ALL_THAT_IT_NEEDS = 10_000
+_MARGIN = 10
 
 
 class _Settings(QScrollArea):
@@ -24,8 +25,8 @@ class _Settings(QScrollArea):
         self._help = form.findChild(QLabel, "setting_help")
         if self._help is not None:
             self._help.setParent(self)
-            self._help.setContentsMargins(10, 4, 10, 0)
-        form.setContentsMargins(10, 0, 10, 2)
+            self._help.setContentsMargins(_MARGIN, 4, _MARGIN, 0)
+        form.setContentsMargins(_MARGIN, 0, _MARGIN, 2)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setWidget(form)
@@ -43,8 +44,11 @@ class _Settings(QScrollArea):
     def _fit(self) -> None:
         """Fit the form and its help.
 
-        The help's room never shrinks, or the rows would move under the pointer.
+        The help's room never shrinks, and a scroll bar lies in the margin so that no text wraps
+        anew. Otherwise the rows would move under the pointer.
         """
+        bar = self.contentsRect().width() - self.viewport().width()
+        self._form.setContentsMargins(_MARGIN, 0, max(0, _MARGIN - bar), 2)
         room = self.viewportMargins().bottom()
         if self._help is not None:
             room = max(room, self._help.heightForWidth(self.width()))

@@ -21,6 +21,17 @@ def test_long_settings_leave_the_tensor_in_view(editor):
     assert is_whole_in_view(editor.find("setting_help"))
 
 
+def test_a_scroll_bar_beside_the_settings_leaves_their_width(editor):
+    """Or their text would wrap anew, and move a setting from under the pointer."""
+    editor.open("example:cnn")
+    widths = set()
+    for name in ("halved", "edges"):  # few settings, and too many to fit
+        editor.select(name)
+        editor.settle()
+        widths.add(editor.find("node_name").width())
+    assert len(widths) == 1
+
+
 def test_the_predictions_for_a_series_open_on_the_forecast(launch, tmp_path):
     path = tmp_path / "wave.csv"
     rows = [f"{2000 + n // 12}-{n % 12 + 1:02}-01,{math.sin(n / 3):.3f}" for n in range(120)]
