@@ -108,10 +108,12 @@ def neuron(learner):
     yield
 
 
-def neuron_by_squared_error(learner):
+def neuron_with_the_wrong_loss_mended(learner):
     learner.add("points", "Dense", units=1)
     yield
-    learner.graph.add_node("MeanSquaredError", "probability", "answer")
+    learner.graph.add_node("BinaryCrossEntropyWithLogits", "probability", "answer")
+    assert learner.problems() == ["double-softmax"]
+    learner.graph.apply_fix(analyze(learner.graph).findings[0])
     yield
     learner.train()
     yield
@@ -285,6 +287,7 @@ def attention(learner):
     assert "future-leak" in learner.problems()
     yield
     learner.graph.configure(looking, causal=True)
+    learner.reset()
     learner.train()
     yield
 
@@ -303,7 +306,7 @@ def attention_with_a_shortcut(learner):
 
 
 SOLUTIONS = {
-    "neuron": (neuron, neuron_by_squared_error),
+    "neuron": (neuron, neuron_with_the_wrong_loss_mended),
     "hidden-layers": (hidden_layers, hidden_layers_with_tanh),
     "backpropagation": (backpropagation, backpropagation_by_rewiring),
     "learning-rate": (learning_rate, learning_rate_with_adam),
