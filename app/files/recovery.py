@@ -13,6 +13,8 @@ from gradloom.app.session.session import Session
 from gradloom.app.session.writing import revision_of, write_in_background, write_now
 from gradloom.app.widgets.questions import ask_to_recover
 from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.document.lesson import LessonProgress
 from gradloom.core.formats.disk import stamp_of
 from gradloom.core.formats.document_file import load_document, read_document
 
@@ -22,6 +24,13 @@ _RETRY_SECONDS = 10
 _LONGEST_REST_SECONDS = 60
 # A large model rests this many times as long as it took to write, to leave the machine to training.
 _REST_FACTOR = 4
+
+_State = tuple[int, LessonProgress]
+
+
+def _state_of(document: Document) -> _State:
+    """It changes whenever there is something new to keep. No journal holds a lesson's progress."""
+    return revision_of(document), document.lesson_progress
 
 
 class Recovery(QObject):
@@ -46,7 +55,7 @@ class Recovery(QObject):
     def autosave(self) -> None:
         if not self.is_writing and (path := self._next_path()) is not None:
             autosaves, document = self._autosaves, self._workspace.document
-            written = partial(self._on_written, autosaves, revision_of(document), time.monotonic())
+            written = partial(self._on_written, autosaves, _state_of(document), time.monotonic())
             write_in_background(
                 document, path, written, partial(self._on_failed, autosaves), is_shared=True
             )
@@ -77,7 +86,7 @@ class Recovery(QObject):
 
     def _start(self, autosaves: Autosaves) -> None:
         self._autosaves = autosaves
-        self._written_revision: int | None = None
+        self._written_revision: _State | None = None
         self._rest_until = 0.0
         self.is_writing = False
 
@@ -105,7 +114,7 @@ class Recovery(QObject):
     def _next_path(self) -> Path | None:
         """The next autosave's path, or None with nothing new to keep or nowhere to keep it."""
         workspace = self._workspace
-        if not workspace.is_modified or revision_of(workspace.document) == self._written_revision:
+        if not workspace.is_modified or _state_of(workspace.document) == self._written_revision:
             return None
         file = None if workspace.path is None else str(workspace.path)
         try:
@@ -116,7 +125,9 @@ class Recovery(QObject):
             self._on_failed(self._autosaves, str(error))
             return None
 
-    def _on_written(self, autosaves: Autosaves, revision: int, started: float, _: object) -> None:
+    def _on_written(
+        self, autosaves: Autosaves, revision: _State, started: float, _: object
+    ) -> None:
         if autosaves is self._autosaves:
             now = time.monotonic()
             # The first write also waits for the writing process to start.

@@ -1,4 +1,4 @@
-"""The window that grade the files which students have handed in."""
+"""The window that grades the files which students have handed in."""
 
 import csv
 import io
@@ -48,7 +48,7 @@ _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 class GradingWindow(ToolWindow):
-    """Lists each file with the goals that it meets. A worker of its own grade them in turn."""
+    """Lists each file with the goals that it meets. A worker of its own grades them in turn."""
 
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent, "grading_window", "Grade Files", QSize(860, 520))
@@ -115,7 +115,7 @@ class GradingWindow(ToolWindow):
         """A row for each graded file, and a column for each goal, with tabs between them."""
         graded = {path: grade for path, grade in self.grades.items() if grade is not None}
         goals = list(dict.fromkeys(g.text for grade in graded.values() for g in grade.goals))
-        rows = [["File", "Goals met", "Goals", *goals, "Regrades"]]
+        rows = [["File", "Goals met", "Goals", *goals, "Remarks"]]
         for path, grade in graded.items():
             met = {goal.text: str(int(goal.met)) for goal in grade.goals}
             counts = str(grade.met), str(len(grade.goals))

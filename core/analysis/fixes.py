@@ -120,6 +120,18 @@ class ResetWeights:
 
 
 @dataclass(frozen=True)
+class UseInstalledType:
+    """An edit that makes a node forget what only its type's earlier package or version knew."""
+
+    node: int
+
+    def apply(self, document: Document) -> None:
+        node = document.graph.node(self.node)
+        package = (node.declaration or node).package
+        document.graph.owner_of(node.id).put_node(replace(node, package=package, outdated=None))
+
+
+@dataclass(frozen=True)
 class Fix:
     """The edits that resolve a finding."""
 

@@ -157,7 +157,8 @@ class Model:
     def weights_checksum(self) -> int:
         """It ignores the Inputs' values and the order, so grouping layers does not alter it."""
         inputs = {node.id for node in self.graph.of_type("Input")}
-        arrays = (array for key, array in self.values.items() if key.node_id not in inputs)
+        used = (key for key in self.values if not self.graph.is_replaced(key))
+        arrays = (self.values[key] for key in used if key.node_id not in inputs)
         return sum(map(_checksum, arrays)) % 2**32
 
     def classify(self, probabilities: Array) -> Array:

@@ -149,7 +149,7 @@ def _renamed(node: NodeRecord, names: Mapping[str, str]) -> dict[str, object]:
     declared = node.declaration.settings if node.declaration else {}
     return {
         name: names.get(value, value) if isinstance(declared.get(name), SubgraphName) else value
-        for name, value in node.settings.items()
+        for name, value in {**node.settings, **(node.outdated or {})}.items()
     }
 
 

@@ -241,7 +241,11 @@ def _bring_out(model: Model, graph: GraphModel, node: NodeRecord, is_moved: bool
         graph.nodes.put(node.id, replace(node, name=name))
         return node.id
     copy = graph.add_node(
-        node.type, name, node.settings, package=node.package, allow_placeholder=True
+        node.type,
+        name,
+        {**node.settings, **(node.outdated or {})},
+        package=node.package,
+        allow_placeholder=True,
     ).id
     graph.set_bypassed(copy, node.is_bypassed)
     model.positions.put(copy, model.positions.get(node.id))

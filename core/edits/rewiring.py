@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from gradloom.core.base.errors import GraphError
@@ -75,13 +74,12 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
 
 
 def _are_related(old: NodeType, new: NodeType) -> bool:
-    """Whether they are of one family. A Formula also counts as an activation."""
+    """Whether they are of one family. A Formula or a user's type also counts as an activation."""
     if (new.is_source, new.has_output) != (old.is_source, old.has_output):
         return False
     families = {old.family, new.family}
-    return len(families) == 1 or (
-        "Formula" in (old.name, new.name) and Family.ACTIVATIONS in families
-    )
+    are_own = [kind.name == "Formula" or kind.family is Family.OWN for kind in (old, new)]
+    return len(families) == 1 or all(are_own) or (any(are_own) and Family.ACTIVATIONS in families)
 
 
 def change_type(document: Document, node_id: int, type_name: str) -> None:
@@ -98,7 +96,9 @@ def change_type(document: Document, node_id: int, type_name: str) -> None:
     name = graph.nodes.automatic_name(type_name) if is_automatic else node.name
     settings = _carried_over(node, NODE_TYPES[type_name])
     with document.journal.transaction():
-        graph.nodes.put(node_id, replace(node, name=name, type=type_name, settings=settings))
+        package = NODE_TYPES[type_name].package
+        changed = NodeRecord(node_id, name, type_name, settings, node.is_bypassed, package)
+        graph.nodes.put(node_id, changed)
         _drop_misfits(document, graph.nodes[node_id])
         drop_unfit_distributions(document, node_id)
 

@@ -15,6 +15,7 @@ from gradloom.core.graph.subgraphs import call_chain
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.formula.parser import is_well_formed
 from gradloom.core.nodes.formula.settings import inputs_of
+from gradloom.core.nodes.plugins import is_other_package
 
 
 class GraphModel:
@@ -72,6 +73,15 @@ class GraphModel:
         """Whether the node and the Calls that a tensor belongs to all exist."""
         (node_id, _, calls), homes = key, self._node_index.homes
         return node_id in homes and (not calls or all(call in homes for call in calls))
+
+    def is_replaced(self, key: LeafKey) -> bool:
+        """Whether it is a layer's own weight, and a wire brings the layer another."""
+        if key.plain_part != "weight" or not self.holds(key.node_id):
+            return False
+        declared, wired = self.node(key.node_id).declaration, self.owner_of(key.node_id).edges
+        return bool(
+            declared and declared.takes_weight and len(declared.ports) in wired.into(key.node_id)
+        )
 
     def owner_of(self, node_id: int) -> "GraphModel":
         home = self._node_index.homes[node_id]
@@ -164,8 +174,9 @@ class GraphModel:
             return tuple(map(str, range(wired)))
         if declaration.takes_weight and wired > len(declaration.ports):
             return (*declaration.ports, "weight")
-        if declaration.more_ports is None:
-            return declaration.ports
+        if declaration.more_ports is None:  # a package may have dropped an input that is wired
+            surplus = range(len(declaration.ports), wired)
+            return (*declaration.ports, *(f"input {port + 1}" for port in surplus))
         names, count = declaration.ports, max(wired, len(declaration.ports)) + 1
         if node.type == "Formula":
             names, count = inputs_of(node.settings), wired
@@ -235,12 +246,18 @@ class GraphModel:
         self._require_free_name(name)
         if node_id in self._node_index.homes:
             raise GraphError(f"'{name}' has the id {node_id}, which another node has too.", [name])
-        stored = dict(settings or {})
+        stored, outdated = dict(settings or {}), {}
         if declaration is not None:
+            if declaration.package and allow_placeholder:  # the package may have changed since
+                outdated = declaration.refused(stored)
+                stored = {key: value for key, value in stored.items() if key not in outdated}
             stored = declaration.defaults() | declaration.validate(name, stored)
-            package = declaration.package
+            if not (declaration.package and is_other_package(package, declaration.package)):
+                package = declaration.package
         node_id = self._node_index.next_node_id if node_id is None else node_id
-        node = NodeRecord(node_id, name, type_name, stored, package=package)
+        node = NodeRecord(
+            node_id, name, type_name, stored, package=package, outdated=outdated or None
+        )
         if not allow_recursion:
             self.refuse_recursion(node)
         self.nodes.put(node.id, node)
@@ -272,9 +289,10 @@ class GraphModel:
         if node.declaration is None:
             raise GraphError(f"'{node.name}' has the unknown type '{node.type}'.", [node.name])
         merged = {**node.settings, **node.declaration.validate(node.name, settings)}
-        if merged != node.settings:
+        outdated = {k: v for k, v in (node.outdated or {}).items() if k not in settings} or None
+        if (merged, outdated) != (node.settings, node.outdated):
             with self._journal.transaction():
-                self.put_node(replace(node, settings=merged))
+                self.put_node(replace(node, settings=merged, outdated=outdated))
                 if node.type == "Formula":
                     self._follow_names(self.nodes[node_id], inputs_of(node.settings))
 
@@ -334,7 +352,7 @@ class GraphModel:
         with self._journal.transaction():
             for edge in edges:
                 target = self.nodes[edge.target].name
-                reason = self._port_refusal(edge.source, edge.target, edge.port)
+                reason = self._port_refusal(edge.source, edge.target, edge.port, is_saved=True)
                 if edge.port in self.edges.into(edge.target):
                     reason = f"Port {edge.port} of '{target}' has two wires."
                 elif edge.id in self.edges:
@@ -364,7 +382,9 @@ class GraphModel:
         if name in self.nodes.by_name:
             raise GraphError(f"There is already a node named '{name}'.", [name])
 
-    def _port_refusal(self, source: int, target: int, port: int) -> str | None:
+    def _port_refusal(
+        self, source: int, target: int, port: int, is_saved: bool = False
+    ) -> str | None:
         node = self.nodes[target]
         if source == target:
             return f"That would make a cycle: '{node.name}' cannot feed itself."
@@ -374,6 +394,8 @@ class GraphModel:
         count = MAX_PORTS if not declaration or declaration.more_ports else len(declaration.ports)
         if declaration and declaration.takes_weight:
             count += 1
+        if declaration and declaration.package and is_saved:
+            count = MAX_PORTS
         if count == 0:
             return f"{node.type} '{node.name}' takes no input."
         if isinstance(port, bool | float) or port not in range(count):

@@ -8,6 +8,7 @@ from typing import Any, Self
 from gradloom.core.graph.journal import Journal, JournalTable
 from gradloom.core.nodes import NODE_TYPES, NodeType
 from gradloom.core.nodes.declaration import GROUP, RATE_MULTIPLIER
+from gradloom.core.nodes.plugins import is_other_package
 from gradloom.core.nodes.settings import SubgraphName
 
 
@@ -23,16 +24,24 @@ class NodeRecord:
     """It then hands on its first input untouched, and keeps its settings and weights."""
     package: str = ""
     """Its type's. A placeholder keeps it, to say what is missing."""
+    outdated: Mapping[str, Any] | None = None
+    """A file's settings that the installed version of its package does not take."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Several times quicker to pickle than a dataclass's own way.
         fields = self.id, self.name, self.type, self.settings, self.is_bypassed, self.package
-        return NodeRecord, fields
+        return NodeRecord, (*fields, self.outdated)
 
     @property
     def declaration(self) -> NodeType | None:
         """The node's type; None for a placeholder, whose type this version does not know."""
         return NODE_TYPES.get(self.type)
+
+    @property
+    def has_other_package(self) -> bool:
+        """Whether its type now comes from another package than the one that it was saved with."""
+        now = self.declaration.package if self.declaration else ""
+        return bool(now) and is_other_package(self.package, now)
 
     @property
     def is_loss(self) -> bool:

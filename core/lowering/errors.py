@@ -25,6 +25,11 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
         if isinstance(reason := node.settings.get("reason"), str) and reason.isprintable():
             return NodeError(f"is a placeholder: {reason:.300}. Replace it", "unknown-node-type")
         return NodeError("is of a type that this version does not know", "unknown-node-type")
+    if node.outdated:
+        held = _listed([f"{name:.60} = {value!r:.60}" for name, value in node.outdated.items()])
+        return NodeError(
+            f"was saved with {held}, which the installed version of its type does not take"
+        )
     if node.type == "Formula" and (
         fault := fault_in(node.settings, list(graph.edges.into(node.id)))
     ):

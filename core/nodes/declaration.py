@@ -6,6 +6,7 @@ The palette, the inspector, validation, the file schema and the node reference a
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, wraps
@@ -222,6 +223,15 @@ class NodeType:
 
     def defaults(self) -> dict[str, Any]:
         return {name: setting.default for name, setting in self.settings.items()}
+
+    def refused(self, settings: Mapping[str, object]) -> dict[str, object]:
+        """Those of the settings that it does not have, or whose value it does not take."""
+        refused = dict(settings)
+        for key in settings.keys() & self.settings.keys():
+            with suppress(SettingError):
+                self.settings[key].validate(settings[key])
+                del refused[key]
+        return refused
 
     def validate(self, node_name: str, settings: Mapping[str, object]) -> dict[str, Any]:
         """The given settings in their stored form."""

@@ -106,6 +106,12 @@ class Plugins:
             self._importing = None
 
 
+def is_other_package(saved: str, now: str) -> bool:
+    """Names are compared as pip does. A type may move from a script into any package."""
+    before, after = (re.sub(r"[-_.]+", "-", name).lower() for name in (saved, now))
+    return bool(_PACKAGE_NAME.fullmatch(saved)) and before != after
+
+
 def described(error: BaseException) -> str:
     """An exception of a user's code, in one line."""
     text = " ".join(str(error).split()).rstrip(".")

@@ -130,6 +130,8 @@ class _Checker:
         names = [site.name for site in self._structure.matches(goal)]
         if not names:
             missing = "None lies on the way from the features to the prediction."
+            if goal.types == ("activation",):
+                missing = "None lies between the features and a later layer."
             return Outcome(goal.admits(0), missing * (not goal.admits(0)))
         return Outcome(goal.admits(len(names)), f"It uses {len(names):,}: {listed(names, 5)}.")
 

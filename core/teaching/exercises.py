@@ -14,6 +14,7 @@ from gradloom.core.document.sources import Download, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.formats.lessons import with_fixed_data
 from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes.plugins import SCRIPT
 from gradloom.core.tasks import METRICS
 from gradloom.core.teaching.fair_data import held_out_part, load_fixed
 from gradloom.core.teaching.gathering import packed_source
@@ -57,6 +58,10 @@ def handout_notes(exercise: Document) -> list[str]:
         )
     elif isinstance(source, FileData) and (ignored := source.named("ignore")):
         notes.append(f"The packed data is whole, so learners can also read {listed(ignored, 5)}.")
+    graph = exercise.graph
+    nodes = (node for scope in (graph, *graph.subgraphs.values()) for node in scope.nodes.values())
+    if packages := sorted({node.package for node in nodes} - {"", SCRIPT}):
+        notes.append(f"Packages are not packed. Each learner must install {listed(packages, 5)}.")
     return notes
 
 

@@ -82,7 +82,8 @@ class Structure:
         """The nodes that a goal counts. A block's node counts once for each Call."""
         found = [site for site in self._of_kinds(goal.types) if self._has_settings(site, goal)]
         if goal.at_least:
-            found = list(filter(self._takes_part, found))
+            named = self._of_kinds([kind for kind in goal.types if kind != "activation"])
+            found = [s for s in found if self._takes_part(s) and (s in named or self._is_hidden(s))]
         if goal.after:
             follow = self._context.index.downstream(self._results(self._of_kinds(goal.after)))
             found = [site for site in found if not follow.isdisjoint(self._operands([site]))]
@@ -172,6 +173,22 @@ class Structure:
         data = [operand for operand in op.operands if operand in self._varying]
         is_square = function_of(op) == "multiply" and len(data) == 2 and data[0] is data[1]
         return is_square or (bool(data) and function_of(op) not in _STRAIGHT)
+
+    def _is_hidden(self, site: Site) -> bool:
+        """Whether weights follow an activation. A last one only shapes the answer."""
+        if site.path in self._context.lowered.unreadable:
+            return True
+        ops = self._ops_of(site)
+        bent = (value for op in list(filter(self._bends, ops)) or ops for value in op.results)
+        return not self._before_weights.isdisjoint(bent)
+
+    @cached_property
+    def _before_weights(self) -> set[Value]:
+        index = self._context.index
+        stored = (value for value, leaf in self._leaves.items() if leaf.role != "input")
+        weights = set(index.downstream(stored)) - set(self._varying)
+        uses = (op for op in index.ops if self._is_behind(op) and weights & set(op.operands))
+        return set(index.upstream([value for op in uses for value in op.operands]))
 
     def _has_settings(self, site: Site, goal: NodesGoal) -> bool:
         settings = self.settings_of(site)

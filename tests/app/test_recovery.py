@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 from gradloom.app.files import files
 from gradloom.app.files.autosaves import abandoned, recovery_folder
 from gradloom.core.document.document import Document
+from gradloom.core.document.lesson import LessonProgress
 from gradloom.core.document.sources import FileData
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
 from gradloom.core.graph.keys import LeafKey
@@ -52,6 +53,15 @@ def test_a_live_windows_work_is_not_offered_and_goes_with_a_save(saved, launch):
     assert not launch().recovery.offer()
     saved.files.save()
     saved.wait(lambda: not list(recovery_folder().iterdir()))
+
+
+def test_progress_in_a_lesson_is_autosaved(saved):
+    add(saved, "second")
+    autosave(saved)
+    before = set(recovery_folder().glob("*/[0-9]*.json"))
+    saved.document.lesson_progress = LessonProgress(step=1)
+    autosave(saved)
+    assert len(set(recovery_folder().glob("*/[0-9]*.json")) - before) == 1
 
 
 def test_opening_a_file_offers_its_work_and_falls_back_from_a_damaged_autosave(saved, launch):

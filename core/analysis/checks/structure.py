@@ -8,7 +8,14 @@ import numpy as np
 from gradloom.core.analysis.checks.loss_operands import explained
 from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.findings import Finding
-from gradloom.core.analysis.fixes import Configure, Fix, NewNode, Reroute, insertion
+from gradloom.core.analysis.fixes import (
+    Configure,
+    Fix,
+    NewNode,
+    Reroute,
+    UseInstalledType,
+    insertion,
+)
 from gradloom.core.analysis.index import function_of
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.base.errors import RunError, listed
@@ -18,6 +25,7 @@ from gradloom.core.ir.types import can_match, format_shape, quotient, tensor_byt
 from gradloom.core.lowering.lowered import Problem
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.losses import AMBIGUOUS_AXIS
+from gradloom.core.nodes.plugins import SCRIPT
 
 
 def oversized_tensors(context: AnalysisContext) -> Iterator[Finding]:
@@ -66,6 +74,25 @@ def problems(context: AnalysisContext) -> Iterator[Finding]:
         else:
             message = f"{problem.message} No loss or Output needs it, so it is left out."
             yield Finding(problem.code, "info", nodes, message, place=problem.place)
+    yield from _other_packages(context)
+
+
+def _other_packages(context: AnalysisContext) -> Iterator[Finding]:
+    graph = context.graph
+    scopes = (graph, *graph.subgraphs.values())
+    if not any(node.package for scope in scopes for node in scope.nodes.values()):
+        return
+    sites = {path[-1]: context.site_at(path) for path in context.lowered.results}
+    for site in sites.values():
+        if (node := site.node).declaration and node.has_other_package:
+            now = node.declaration.package
+            source = "your own code" if now == SCRIPT else f"the package '{now}'"
+            message = (
+                f"{site.title} was saved with the type from the package '{node.package}'. Here "
+                f"that name belongs to {source}, which may compute something else."
+            )
+            fix = Fix(f"Use the type from {source}", (UseInstalledType(node.id),))
+            yield Finding("other-package", "warning", [site.name], message, fix)
 
 
 def _error(context: AnalysisContext, problem: Problem) -> Finding:
@@ -103,6 +130,9 @@ def _operands(context: AnalysisContext, site: Site) -> list[Value]:
 def _fix(context: AnalysisContext, problem: Problem) -> Fix | None:
     site = context.site_at(problem.path)
     operands = _operands(context, site)
+    if site.node.outdated:
+        label = f"Forget {listed(list(site.node.outdated), most=4)}"
+        return Fix(label, (UseInstalledType(site.node.id),))
     if operands and problem.code == "dtype-conflict":
         return _casts(context, site, operands)
     if problem.code == "shape-mismatch" and site.graph.ports(site.node.id)[1:] == ("weight",):

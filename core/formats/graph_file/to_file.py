@@ -117,8 +117,8 @@ def _node(model: Model, node: NodeRecord) -> entries.NodeEntry:
         id=node.id,
         name=node.name,
         type=node.type,
-        package=(node.declaration or node).package or UNSET,
-        settings=settings,
+        package=(node if node.has_other_package else node.declaration or node).package or UNSET,
+        settings={**settings, **(node.outdated or {})},
         bypassed=node.is_bypassed or UNSET,
         muted=list(model.muted.get(node.id, ())) or UNSET,
         preview=False if node.id in model.hidden_previews else UNSET,
@@ -151,7 +151,8 @@ def leaf_entries(
 
 
 def by_owner(model: Model, table: Mapping[LeafKey, object]) -> list[tuple[dict[str, Any], LeafKey]]:
-    return [(_owner(model.graph, key), key) for key in sorted(table)]
+    graph = model.graph
+    return [(_owner(graph, key), key) for key in sorted(table) if not graph.is_replaced(key)]
 
 
 def _owner(graph: GraphModel, key: LeafKey) -> dict[str, Any]:

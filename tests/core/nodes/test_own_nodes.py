@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 from gradloom.core import SGD, ComputeGraph, GraphError, analyze, fit, node_type, predict
+from gradloom.core.edits.rewiring import change_type
 from gradloom.core.exchange.files import write_model
 from gradloom.core.formats.graph_file.schema import file_schema
 from gradloom.core.formats.node_reference import node_reference
 from gradloom.core.nodes import NODE_TYPES, plugins
+from gradloom.core.teaching.exercises import handout_notes
 
 X = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 DATA = {"x": X}
@@ -205,6 +207,57 @@ def test_a_file_outlives_its_package(install, restart, tmp_path):
     assert "good_nodes_plugin" not in sys.modules
     bare.save(second := tmp_path / "second.json")
     assert second.read_text() == first.read_text()
+
+
+@pytest.mark.parametrize("now", ["x", "x, *, by=True"])
+def test_a_file_outlives_a_setting(restart, tmp_path, now):
+    node_type("Mine")(lambda b, x, *, by=1.0: by * x)
+    around("Mine", by=2.5).save(first := tmp_path / "first.json")
+    restart()
+    node_type("Mine")((lambda b, x: -x) if now == "x" else lambda b, x, *, by=True: -x)
+    g = ComputeGraph.load(first)
+    g.save(second := tmp_path / "second.json")
+    assert second.read_text() == first.read_text()
+    (error,) = analyze(g).errors
+    assert "'it' was saved with by = 2.5" in error.message
+    error.fix.apply_to(g._document)
+    np.testing.assert_allclose(predict(g, DATA), -X)
+
+
+def test_an_activation_can_become_an_own_type():
+    node_type("Mine")(lambda b, x: -x)
+    g = around("ReLU")
+    change_type(g._document, g["it"].id, "Mine")
+    np.testing.assert_allclose(predict(g, DATA), -X)
+
+
+def test_a_file_outlives_an_input(restart, tmp_path):
+    node_type("Mine")(lambda b, x, y: x + y)
+    g = around("Mine")
+    g.connect("x", "it", "y")
+    g.save(tmp_path / "g.json")
+    restart()
+    node_type("Mine")(lambda b, x: -x)
+    assert "more wires" in errors(ComputeGraph.load(tmp_path / "g.json"))[0]
+
+
+def test_a_teacher_is_told_that_learners_need_the_package(install):
+    install("good", BENT)
+    assert "must install 'good'" in handout_notes(around("Bent")._document)[-1]
+
+
+def test_a_type_from_another_package_is_pointed_out(install, restart, tmp_path):
+    install("good", BENT)
+    around("Bent").save(first := tmp_path / "first.json")
+    install("another", BENT)
+    restart()
+    g = ComputeGraph.load(first)
+    assert "taken by the package 'another'" in NODE_TYPES.plugins.problems[0][1]
+    g.save(second := tmp_path / "second.json")
+    assert second.read_text() == first.read_text()
+    (warning,) = [f for f in analyze(g).findings if f.code == "other-package"]
+    warning.fix.apply_to(g._document)
+    assert "other-package" not in [f.code for f in analyze(g).findings]
 
 
 def test_a_file_says_that_a_script_declared_its_type(restart, tmp_path):

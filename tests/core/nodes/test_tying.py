@@ -6,6 +6,8 @@ import pytest
 
 from gradloom.core import SGD, ComputeGraph, GraphError, analyze, fit, predict
 from gradloom.core.edits import expanding, fragments, freezing, grouping, rewiring, tying
+from gradloom.core.formats.document_file import save_document
+from gradloom.core.training.sampling.extraction import TrainingData, extract_generator
 from tests.core.exchange import pytorch_loading
 from tests.core.exchange.test_onnx_export import export, run
 
@@ -155,3 +157,41 @@ def test_the_port_shows_only_while_it_is_wired():
     rewiring.dissolve(g._document, [g["tie"].id])
     assert graph.ports(two) == ("x",)
     assert g["two.weight"].shape == (2, 5)
+
+
+def test_a_layer_that_is_tied_after_training_saves_no_old_weight(tmp_path):
+    g = autoencoder()
+    document = g._document
+    rewiring.dissolve(document, [g["tie"].id])
+    fit(g, {"x": ROWS}, optimizer=SGD(0.1), batch_size=4, epochs=1)
+    tying.tie(document.graph, g["two"].id, g["one"].id, transposed=True)
+    g.save(tmp_path / "g.json")
+    loaded = ComputeGraph.load(tmp_path / "g.json")
+    assert [key.part for key in loaded._document.values if key.node_id == g["two"].id] == ["bias"]
+    np.testing.assert_array_equal(predict(loaded, {"x": ROWS}), predict(g, {"x": ROWS}))
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [["tie two"], ["tie two", "one mean spread"], ["one tie two mean spread noise scaled code"]],
+)
+def test_a_tied_vae_is_sampled_wherever_its_tie_lies(blocks, tmp_path):
+    g = ComputeGraph(device="cpu")
+    one = g.add_node("Dense", g.add_input(("batch", 5), name="x"), units=2, name="one")
+    mean, spread = g.add_node("Tanh", one, name="mean"), g.add_node("Exp", one, name="spread")
+    scaled = g.add_node(
+        "Mul", g.add_node("RandomNormal", mean, name="noise"), spread, name="scaled"
+    )
+    tie = g.add_node("WeightOf", one, transposed=True, name="tie")
+    two = g.add_node(
+        "Dense", g.add_node("Add", mean, scaled, name="code"), tie, units=5, name="two"
+    )
+    g.add_node("MeanSquaredError", two, "x")
+    g.add_node("Loss", g.add_node("Square", mean))
+    expected = ROWS[:, :2] @ g["one.weight"].value.T + g["two.bias"].value
+    document = g._document
+    for members in blocks:
+        grouping.group(document, document.graph, [g[name].id for name in members.split()])
+    save_document(extract_generator(document, TrainingData()).document, tmp_path / "decoder.json")
+    decoder = ComputeGraph.load(tmp_path / "decoder.json")
+    np.testing.assert_allclose(predict(decoder, {"noise": ROWS[:, :2]}), expected, 1e-5)

@@ -206,6 +206,16 @@ def test_any_bend_is_an_activation(xor, node_type, bends):
     assert result(xor, g.NodesGoal(types=("activation",), before=("layer",))).met == bends
 
 
+@pytest.mark.parametrize("last", ["Sigmoid", "Softmax"])
+def test_a_last_activation_is_not_the_required_one(xor, last):
+    add(xor, last, "last", "score")
+    splice(xor, "last", xor.graph.output_node().name)
+    assert "1: 'activation'" in result(xor, g.NodesGoal(types=("activation",))).reason
+    splice(xor, "hidden", "score")
+    assert not result(xor, g.NodesGoal(types=("activation",))).met
+    assert result(xor, g.NodesGoal(types=(last,))).met
+
+
 def test_a_formula_hides_neither_a_function_nor_its_numbers(xor):
     add(xor, "Formula", "own", "hidden", expression="1e-3 * relu(x) + 2.5")
     splice(xor, "own", "score")
