@@ -95,7 +95,9 @@ class _Checker:
         assert isinstance(goal, goals.AnyGoal)
         outcomes = [self.outcome(replace(one, once=one.once or goal.once)) for one in goal.goals]
         reasons = dict.fromkeys(outcome.reason for outcome in outcomes if outcome.reason)
-        return next((o for o in outcomes if o.met), Outcome(False, " ".join(reasons)))
+        # A text of its own does not list the parts, so their reasons would refer to nothing.
+        unmet = Outcome(False, "" if goal.text else " ".join(reasons))
+        return next((o for o in outcomes if o.met), unmet)
 
     def _score(self, goal: goals.MetricGoal) -> Outcome:
         scores = self._fair_scores(goal)
