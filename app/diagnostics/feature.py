@@ -32,6 +32,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     ProfileWindow(parent, profiler)
     GradientCheckWindow(parent, session.passes.gradient_check)
     doctor_window = DoctorWindow(parent, doctor, session.example)
+    doctor_window.cure.help_clicked.connect(workspace.help_requested)
 
     yield Panel("Problems", problems, Place.LOWER_RIGHT, order=1)
     yield Embedded(

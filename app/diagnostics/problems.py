@@ -15,12 +15,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.diagnostics.verdicts import doctor_button
+from gradloom.app.diagnostics.verdicts import doctor_button, explain_button
 from gradloom.app.session.diagnosis import FindingKey, key_of
 from gradloom.app.session.doctor import DOCTOR_OFF
 from gradloom.app.session.fixes import set_muted
 from gradloom.app.session.session import Session
-from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.system.text import literal, symptoms_text, tooltip
 from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
@@ -58,11 +57,8 @@ class ProblemRow(QWidget):
         self.mute.setToolTip(
             "Report this again" if is_muted else "Stop reporting this on this node"
         )
-        self.help = named(QToolButton(), "finding_help", "Explain", "Read about this in Help")
-        self.help.setText("Explain")
-        self.help.setProperty("role", "link")
-        self.help.clicked.connect(lambda: self.help_clicked.emit(finding_address(finding.code)))
-        for button in (self.fix, self.help, self.mute):
+        self.help = explain_button(finding.code, self.help_clicked.emit)
+        for button in (self.fix, self.mute):
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         heading = QHBoxLayout()
         heading.addWidget(self._icon)

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QToolBut
 
 from gradloom.app.session.doctor import Doctor
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.widgets.basics import IconLabel, named
 from gradloom.app.widgets.icons import Tone, icon, tone_icon
 from gradloom.app.widgets.theme import theme
@@ -28,6 +29,16 @@ def wording(verdict: Verdict) -> tuple[str, str]:
 
 def tone_of(verdict: Verdict) -> Tone:
     return "bad" if verdict.is_bad else "good" if verdict.kind == "learned" else "neutral"
+
+
+def explain_button(code: str, open_help: Callable[[str], object]) -> QToolButton:
+    """A link to a finding's entry in the manual."""
+    button = named(QToolButton(), "finding_help", "Explain", "Read about this in Help")
+    button.setText("Explain")
+    button.setProperty("role", "link")
+    button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    button.clicked.connect(lambda: open_help(finding_address(code)))
+    return button
 
 
 def doctor_button(object_name: str, *, is_primary: bool = False) -> QPushButton:

@@ -1,11 +1,13 @@
 """The cure: each edit with its cause, beside the curves before and after."""
 
+from collections.abc import Callable
 from itertools import zip_longest
 
 import numpy as np
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
 
+from gradloom.app.diagnostics.verdicts import explain_button
 from gradloom.app.system.text import score_text, symptoms_text
 from gradloom.app.widgets.basics import IconLabel, clear, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
@@ -21,6 +23,9 @@ _WIDEST_LINEAR_SPAN = 100
 
 
 class CurePage(QWidget):
+    help_clicked = Signal(str)
+    """The address of a cause's entry in the manual."""
+
     def __init__(self) -> None:
         super().__init__()
         cards = QWidget()
@@ -42,7 +47,7 @@ class CurePage(QWidget):
         if report.after is not None:
             self._cards.addWidget(_gain(report, report.after))
         for edit, cause in zip_longest(report.edits, report.causes):
-            self._cards.addWidget(_card(edit, cause))
+            self._cards.addWidget(_card(edit, cause, self.help_clicked.emit))
         if self._cards.count():
             self._cards.addStretch()
         else:
@@ -84,7 +89,7 @@ def _gain(report: DoctorReport, after: TrialReport) -> QWidget:
     return gain
 
 
-def _card(edit: Fix | None, cause: Finding) -> QFrame:
+def _card(edit: Fix | None, cause: Finding, open_help: Callable[[str], object]) -> QFrame:
     """An edit over its cause, or a cause that no edit cures."""
     mark = severity_icon(cause.severity) if edit is None else icon("wrench-outline", theme().accent)
     title = label(cause.code if edit is None else edit.label, "strong", wrap=True)
@@ -97,7 +102,9 @@ def _card(edit: Fix | None, cause: Finding) -> QFrame:
     grid.setVerticalSpacing(4)
     grid.addWidget(IconLabel(18, mark), 0, 0, Qt.AlignmentFlag.AlignTop)
     grid.addWidget(named(title, "doctor_edit", "Edit"), 0, 1)
-    grid.addWidget(message, 1, 1)
+    grid.addWidget(explain_button(cause.code, open_help), 0, 2, Qt.AlignmentFlag.AlignTop)
+    grid.addWidget(message, 1, 1, 1, 2)
+    grid.setColumnStretch(1, 1)
     if cause.symptoms:
-        grid.addWidget(label(symptoms_text(cause), "symptoms", wrap=True), 2, 1)
+        grid.addWidget(label(symptoms_text(cause), "symptoms", wrap=True), 2, 1, 1, 2)
     return card
