@@ -133,7 +133,9 @@ class HelpWindow(QWidget):
         return action
 
     def _make_contents(self) -> QTreeWidget:
-        tree = named(QTreeWidget(headerHidden=True, indentation=14), "help_contents", "Contents")
+        tree = named(QTreeWidget(), "help_contents", "Contents")
+        tree.setHeaderHidden(True)
+        tree.setIndentation(14)
         root = tree.invisibleRootItem()
         guide = self._add_page(root, GUIDE, "Guide", deepest=3)
         reference = self._add_entry(root, "Reference", REFERENCE)
