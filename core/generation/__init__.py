@@ -1,1 +1,1 @@
-"""Generating: text from a language model, and samples from a VAE or a GAN."""
+"""Generating text with a language model."""
