@@ -82,7 +82,6 @@ class Summary(QWidget):
         self._constant = _Standing(f"{prefix}_baseline", "Baseline")
         self._linear = _Standing(f"{prefix}_linear", "Linear model")
         self.verdict, self.baseline = self._constant.remark, self._constant.figure
-        self.linear_verdict, self.linear = self._linear.remark, self._linear.figure
         named(self.verdict, f"{prefix}_verdict", "Verdict")
         self.rows = named(shrink_font(_Figure("muted")), f"{prefix}_rows", "Rows scored")
         self.epoch = named(

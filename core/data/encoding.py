@@ -120,12 +120,10 @@ def encode(
     return derived(key, [column.values for column in columns], make).arrays["rows"]
 
 
-def encode_raw(
-    encoders: Sequence[Encoder], raw: Sequence[Array], rows: Array | None = None
-) -> Array:
+def encode_raw(encoders: Sequence[Encoder], raw: Sequence[Array]) -> Array:
     """As `encode`, given each column's raw values, and always in memory."""
-    shape = len(raw[0]) if rows is None else len(rows), *row_shape(encoders)
-    return _Layout.of(encoders).filled(np.empty(shape, encoders[0].dtype), raw, rows)
+    shape = len(raw[0]), *row_shape(encoders)
+    return _Layout.of(encoders).filled(np.empty(shape, encoders[0].dtype), raw, None)
 
 
 class _Layout(NamedTuple):

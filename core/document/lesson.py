@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.document.goals import Goal
@@ -58,13 +58,6 @@ class Lesson:
             yield from ((number, index, goal) for index, goal in enumerate(step.goals))
 
 
-class GoalPlace(Protocol):
-    @property
-    def step(self) -> int: ...
-    @property
-    def index(self) -> int: ...
-
-
 @dataclass(frozen=True)
 class LessonProgress:
     """How far the learner has come in the window. Grading does not look at it."""
@@ -73,6 +66,3 @@ class LessonProgress:
     """The index of the current step, or the number of steps once all are done."""
     ticked: frozenset[tuple[int, int]] = frozenset()
     """The step and index of each goal that need be met only once, and has been."""
-
-    def has_ticked(self, goal: GoalPlace) -> bool:
-        return (goal.step, goal.index) in self.ticked

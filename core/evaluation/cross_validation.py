@@ -61,9 +61,9 @@ class _Rows:
     """A sentence on the rows that take no part."""
 
 
-def fold_settings(document: Document, settings: TrainingSettings | None = None) -> TrainingSettings:
+def fold_settings(document: Document) -> TrainingSettings:
     """The settings, with as many epochs as the model has had, if it has had any."""
-    settings, made = settings or document.training, document.progress.epoch
+    settings, made = document.training, document.progress.epoch
     epochs = (made or settings.epochs) if settings.patience is None else max(made, settings.epochs)
     return replace(settings, epochs=epochs)
 

@@ -94,7 +94,6 @@ def answer_rows(
     most_rows: int | None = None,
     with_linear: bool = True,
     feeds: Mapping[int, Array] | None = None,
-    device: str | None = None,
     positive: int | None = None,
 ) -> Scored:
     """What the model and its baselines answer to any rows of a data set.
@@ -104,7 +103,7 @@ def answer_rows(
     `feeds` are whole arrays by Input id, to be fed in place of the data set's. `positive` is the
     index of the positive class, if the caller has settled it.
     """
-    predictor, owner = Predictor(document, device, caches=True), reference or dataset
+    predictor, owner = Predictor(document, caches=True), reference or dataset
     dataset = as_used(dataset, document.graph)
     wanted = dataset.features if dataset.target is None else dataset.target
     rows = fixed_sample(rows, most_rows)

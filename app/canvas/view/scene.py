@@ -181,16 +181,10 @@ class GraphScene(BaseScene):
     def node_at(self, point: QPointF) -> NodeItem | None:
         return next((item for item in self.items(point) if isinstance(item, NodeItem)), None)
 
-    def edge_at(self, where: QPointF | QRectF, ignoring: Collection[int] = ()) -> EdgeItem | None:
-        """The edge nearest the middle of an area, of those that touch it and no ignored node."""
+    def edge_at(self, where: QPointF | QRectF) -> EdgeItem | None:
+        """The edge nearest the middle of an area, of those that touch it."""
         area = where if isinstance(where, QRectF) else QRectF(where, where).adjusted(-1, -1, 1, 1)
-        touching = (
-            item
-            for item in self.items(area)
-            if isinstance(item, EdgeItem)
-            and item.edge.source not in ignoring
-            and item.edge.target not in ignoring
-        )
+        touching = (item for item in self.items(area) if isinstance(item, EdgeItem))
         return min(touching, key=lambda edge: edge.distance_to(area.center()), default=None)
 
     def highlight_edge(self, edge_id: int | None) -> None:

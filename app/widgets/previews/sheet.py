@@ -97,10 +97,10 @@ class Sheet:
         self.painter.setPen(QPen(QColor(color), width, c=cap, j=join))
         self.painter.setBrush(Qt.BrushStyle.NoBrush)
 
-    def pill(self, box: QRectF, color: str | QColor, radius: float = 3) -> None:
+    def pill(self, box: QRectF, color: str | QColor) -> None:
         self.painter.setPen(Qt.PenStyle.NoPen)
         self.painter.setBrush(QColor(color))
-        self.painter.drawRoundedRect(box, radius, radius)
+        self.painter.drawRoundedRect(box, 3, 3)
 
     def cross_out(self, centres: Sequence[QPointF], reach: float) -> None:
         """Mark dead units."""

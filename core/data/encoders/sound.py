@@ -110,11 +110,6 @@ class SoundEncoder(Encoder):
         return TOP_SHARE * self.rate
 
     @property
-    def band_frequencies(self) -> Array:
-        """The middle of each band, in hertz."""
-        return self.log_mel.edges[1:-1]
-
-    @property
     def extent(self) -> str:
         """What a spectrogram spans, such as '0.8 s, up to 3.8 kHz'."""
         return f"{self.seconds:g} s, up to {self.top_frequency / 1000:.3g} kHz"

@@ -57,7 +57,7 @@ def test_the_heat_is_integrated_gradients_from_silence(model):
 
     found = explainer.explain(row, Focus(label=0))
     hottest_band = found.heat[::-1].sum(1).argmax()
-    assert encoder.band_frequencies[hottest_band] == pytest.approx(2500, abs=200)
+    assert encoder.log_mel.edges[hottest_band + 1] == pytest.approx(2500, abs=200)
     assert found.picture.sum((0, 2))[::-1].argmax() == pytest.approx(hottest_band, abs=1)
 
 
