@@ -1,7 +1,6 @@
 """Results go to stdout and messages to stderr, always as plain text and never as markup."""
 
 import json
-import math
 from collections.abc import Container, Mapping, Sequence
 
 from rich.cells import cell_len
@@ -50,11 +49,6 @@ def warn(text: str) -> None:
 
 def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False), flush=True)
-
-
-def finite(number: float | None) -> float | None:
-    """The number, or None for NaN and infinity, which strict JSON lacks."""
-    return float(number) if number is not None and math.isfinite(number) else None
 
 
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int]) -> None:

@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradloom.app.cli.output import finding_text, finite, messages, say, warn
+from gradloom.app.cli.output import finding_text, messages, say, warn
 from gradloom.app.cli.progress import ProgressView
 from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.formatting import finite_or_none
 from gradloom.core.document.document import Document
 from gradloom.core.document.headline import Headline
 from gradloom.core.tasks import PERPLEXITY, TASKS
@@ -134,12 +135,14 @@ class TerminalRun:
         return {
             "device": self.trainer.device,
             "steps": result.steps,
-            "loss": None if last is None else finite(last.loss),
+            "loss": None if last is None else finite_or_none(last.loss),
             **({"groups": self._group_curves()} if len(self.trainer.groups) > 1 else {}),
-            "validation": {n: finite(x) for n, x in self._validation(kept, final).items()},
+            "validation": {n: finite_or_none(x) for n, x in self._validation(kept, final).items()},
             **({} if final is None else _facts(final)),
-            "baseline": {name: finite(found.score) for name, found in self.baseline.items()},
-            "test": {name: finite(score) for name, score in self.test.items()},
+            "baseline": {
+                name: finite_or_none(found.score) for name, found in self.baseline.items()
+            },
+            "test": {name: finite_or_none(score) for name, score in self.test.items()},
             "stopped_early": result.stopped_early,
             "kept_epoch": None if kept is None else kept.epoch,
             "verdict": result.verdict and result.verdict.kind,
@@ -165,7 +168,7 @@ class TerminalRun:
     def _group_curves(self) -> dict[str, list[float | None]]:
         """Each optimizer group's loss in each epoch of this run."""
         return {
-            group: [finite(terms[group]) for terms in self._loss_terms]
+            group: [finite_or_none(terms[group]) for terms in self._loss_terms]
             for group in self.trainer.groups
         }
 

@@ -1,4 +1,6 @@
-"""How a number is shown to people."""
+"""How a number is written for people, or for JSON."""
+
+import math
 
 _LARGEST_IN_FULL = 1e15
 
@@ -27,3 +29,8 @@ def share_in(text: str) -> float | None:
     except ValueError:
         return None
     return round(number / 100, 12) if text.endswith("%") else number
+
+
+def finite_or_none(number: float | None) -> float | None:
+    """A number as JSON can hold it, which has no NaN or infinity."""
+    return float(number) if number is not None and math.isfinite(number) else None

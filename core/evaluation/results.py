@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.formatting import amount_text
+from gradloom.core.base.formatting import amount_text, finite_or_none
 from gradloom.core.document.state import Progress
 from gradloom.core.tasks import AUC, BALANCED_ACCURACY, F1, LOG_LOSS, METRICS, TASKS, TaskName
 from gradloom.core.tasks.skill import Standing, standing
@@ -62,7 +62,7 @@ class ClassScore(NamedTuple):
         spans = {"precision": self.precision_interval, "recall": self.recall_interval}
         return {
             "precision": self.precision,
-            "recall": _finite(self.recall),
+            "recall": finite_or_none(self.recall),
             "rows": self.rows,
             "predicted_rows": self.predicted_rows,
             "intervals": {name: _listed(span) for name, span in spans.items()},
@@ -291,14 +291,16 @@ class Evaluation:
         """The figures as strict JSON holds them: what is undefined is None."""
         scores, lead = self.scores.items(), self.against_linear
         found: dict[str, object] = {"metric": self.metric, "rows": self.rows}
-        found |= {name: _finite(score.value) for name, score in scores}
+        found |= {name: finite_or_none(score.value) for name, score in scores}
         if self.tokens:
             found["tokens"], found["loss"] = self.tokens, found[LOG_LOSS.name]
         elif TASKS[self.task].predicts_classes:
             found["positive_class"], found["threshold"] = self.positive, self.threshold
             found["classes"] = {label: one.to_dict() for label, one in self.classes.items()}
-        baselines = {"constant": {name: _finite(score.baseline.score) for name, score in scores}}
-        if linear := {name: _finite(s.linear.score) for name, s in scores if s.linear}:
+        baselines = {
+            "constant": {name: finite_or_none(score.baseline.score) for name, score in scores}
+        }
+        if linear := {name: finite_or_none(s.linear.score) for name, s in scores if s.linear}:
             baselines["linear"] = linear
         return found | {
             "intervals": {name: _listed(score.interval) for name, score in scores},
@@ -306,10 +308,6 @@ class Evaluation:
             "baselines": baselines,
             "against_linear": None if lead is None else lead.outcome,
         }
-
-
-def _finite(number: float) -> float | None:
-    return float(number) if math.isfinite(number) else None
 
 
 def _listed(span: Interval | None) -> list[float] | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gradloom.core.base import processes
 from gradloom.core.base.errors import DeviceError, GradloomError
+from gradloom.core.base.formatting import finite_or_none
 from gradloom.core.document.curves import BY_EPOCH
 from gradloom.core.document.hyperparameters import apply_values
 from gradloom.core.document.runs import Metrics
@@ -113,16 +114,14 @@ def _report(
     report = TrialReport(trial.number, trainer.device, trainer.curves.compact())
     if epoch is None:
         return report
-    figures = Metrics(epoch.epoch, **{name: _finite(getattr(epoch, name)) for name in BY_EPOCH})
+    figures = Metrics(
+        epoch.epoch, **{name: finite_or_none(getattr(epoch, name)) for name in BY_EPOCH}
+    )
     score = figures.loss if epoch.validation_loss is None else figures.validation_loss
     if not is_by_loss and trainer.headline is not None and score is not None:
-        score = _finite(epoch.leading_score(is_followed=trainer.followed is not None))
+        score = finite_or_none(epoch.leading_score(is_followed=trainer.followed is not None))
     return replace(report, figures=figures, score=score)
 
 
 def _failed(report: TrialReport, error: str) -> TrialReport:
     return replace(report, score=None, is_checkpoint=False, outcome="halted", error=error)
-
-
-def _finite(number: float | None) -> float | None:
-    return float(number) if number is not None and math.isfinite(number) else None

@@ -7,7 +7,8 @@ import typer
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import FILE_HELP, AsJson, Force, open_file
-from gradloom.app.cli.output import finite, plain, print_json, results, warn
+from gradloom.app.cli.output import plain, print_json, results, warn
+from gradloom.core.base.formatting import finite_or_none
 
 
 def convert(
@@ -67,7 +68,7 @@ def convert(
             "from": opened.format,
             "format": chosen,
             "files": [str(path) for path in written.paths],
-            "difference": finite(written.difference),
+            "difference": finite_or_none(written.difference),
             "notes": [*opened.notes, *written.notes],
         }
     )
