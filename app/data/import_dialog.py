@@ -25,7 +25,7 @@ from gradloom.app.data.import_start import StartChooser
 from gradloom.app.session.data_source import title_of
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import Activity, ProgressPage
-from gradloom.app.widgets.basics import IconLabel, label, named
+from gradloom.app.widgets.basics import IconLabel, dialog_button, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.client import Worker
@@ -125,7 +125,7 @@ class ImportDialog(QDialog):
         self._side.setWidget(self._options)
         self._side.setFixedWidth(_OPTIONS_WIDTH)
         self._side.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        cancel = named(QPushButton("Cancel", autoDefault=False), "cancel_import", "Cancel")
+        cancel = dialog_button("Cancel", "cancel_import")
         cancel.clicked.connect(self.reject)
         body, footer, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
         body.setSpacing(18)

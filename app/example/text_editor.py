@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QSizePolicy, QTextEdit, QVBoxLayout, QWidget
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.basics import label, named, shrink_font
 from gradloom.app.widgets.previews.painting import paint_preview
+from gradloom.core.data.table import counted
 from gradloom.core.evaluation.own.records import TextField
 from gradloom.core.previews.records import Tokens
 
@@ -70,7 +71,7 @@ class TextEditor(QWidget):
         self._tokens.tokens = tokens = field.tokens
         self._tokens.setAccessibleDescription(" ".join(tokens.pieces))
         self._tokens.update()
-        self._count.setText(f"The model gets {tokens.count:,} token{'s' * (tokens.count != 1)}:")
+        self._count.setText(f"The model gets {counted(tokens.count, 'token')}:")
         self._note.setText(field.note)
         self._note.setVisible(bool(field.note))
 

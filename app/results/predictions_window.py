@@ -20,7 +20,7 @@ from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.system.picture_words import FIT_HELP, FITS, PIXELS, PIXELS_HELP
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import ProgressPage
-from gradloom.app.widgets.basics import Dropdown, label, named
+from gradloom.app.widgets.basics import Dropdown, dialog_button, label, named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.widgets.tool_window import ToolWindow
@@ -82,7 +82,7 @@ class PredictionsWindow(ToolWindow):
         self._note = named(label(role="muted", wrap=True), "predictions_note", "Note")
         self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
         self._save.setToolTip("Save the answers in the order of the file, without the inputs")
-        close = named(QPushButton("Close", autoDefault=False), "close_predictions", "Close")
+        close = dialog_button("Close", "close_predictions")
         self._fit = named(Dropdown(FITS.values()), "picture_fit", "Fit", FIT_HELP)
         self._pixels = named(Dropdown(PIXELS.values()), "picture_pixels", "Pixels", PIXELS_HELP)
         self._preparation = QWidget()

@@ -19,7 +19,14 @@ from gradloom.app.session.changes import alters_model
 from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import ProgressPage
-from gradloom.app.widgets.basics import Counter, label, named, placeholder, shrink_font
+from gradloom.app.widgets.basics import (
+    Counter,
+    dialog_button,
+    label,
+    named,
+    placeholder,
+    shrink_font,
+)
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
@@ -56,7 +63,7 @@ class _ReportWindow(ToolWindow):
         self._progress_page = ProgressPage(self.job, object_name)
         self._warnings = Notes(f"{object_name}_warnings", "Warnings", most_lines=3)
         self._subject = named(label(role="muted", wrap=True), f"{object_name}_subject", "Rows")
-        close = named(QPushButton("Close", autoDefault=False), f"close_{object_name}", "Close")
+        close = dialog_button("Close", f"close_{object_name}")
         self._pages = QStackedWidget()
         self._pages.addWidget(self._progress_page)
         self._pages.addWidget(self.board)

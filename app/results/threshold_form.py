@@ -7,7 +7,6 @@ from PySide6.QtWidgets import (
     QDoubleSpinBox,
     QHBoxLayout,
     QLineEdit,
-    QPushButton,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
@@ -18,7 +17,14 @@ from gradloom.app.results.tuner import ThresholdTuner
 from gradloom.app.results.wording import PRECISION_HELP, RECALL_HELP, probability_text
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import link
-from gradloom.app.widgets.basics import Dropdown, label, named, show_text, shrink_font
+from gradloom.app.widgets.basics import (
+    Dropdown,
+    dialog_button,
+    label,
+    named,
+    show_text,
+    shrink_font,
+)
 from gradloom.app.workers.scoring import Aim
 from gradloom.core.base.formatting import share_in
 
@@ -63,7 +69,7 @@ class ThresholdForm(QWidget):
         self.note = named(shrink_font(label(role="reason", wrap=True)), f"{prefix}_note", "Note")
         self.to_tuning_rows = shrink_font(link("Go there", f"{prefix}_tuning_rows"))
         self._goals = {
-            goal: named(QPushButton(text, autoDefault=False), f"{prefix}_aim_{goal}", text, hint)
+            goal: dialog_button(text, f"{prefix}_aim_{goal}", hint)
             for goal, (text, hint) in _GOALS.items()
         }
         self._lay_out()

@@ -77,7 +77,7 @@ def profile_sheet(profile: StepProfile) -> CostSheet:
         return lambda node: attrgetter(name)(profile.cost_at(node.path))
 
     def share(seconds: float) -> str:
-        return share_text(seconds, profile.cost_at(()).seconds)
+        return cost_share_text(seconds, profile.cost_at(()).seconds)
 
     working = "The values and gradients that it stores. Later nodes reuse their room."
     state = "Its weights and running statistics, and the optimizer's moments for them."
@@ -107,6 +107,6 @@ def duration_text(seconds: float) -> str:
     return "< 0.1 µs" if 0 < seconds < 1e-7 else f"{seconds * 1e6:.1f} µs"
 
 
-def share_text(part: float, whole: float) -> str:
+def cost_share_text(part: float, whole: float) -> str:
     share = part / whole if whole else 0
     return "< 1%" if 0 < share < 0.01 else f"{share:.0%}"

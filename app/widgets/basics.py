@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QLineEdit,
     QMenu,
+    QPushButton,
     QSpinBox,
     QStyle,
     QStyledItemDelegate,
@@ -47,6 +48,11 @@ def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setProperty("role", role)
     return widget
+
+
+def dialog_button(text: str, object_name: str, help_text: str = "") -> QPushButton:
+    """A named button that does not become its dialog's default when it has the focus."""
+    return named(QPushButton(text, autoDefault=False), object_name, text.strip(), help_text)
 
 
 def placeholder(text: str) -> QLabel:

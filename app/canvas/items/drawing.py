@@ -1,23 +1,16 @@
-"""Fonts, icons and colours for the canvas. Sizes are in scene units, alike on every screen."""
+"""Text, icons and colours for the canvas. Sizes are in scene units, alike on every screen."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QIcon, QPaintEngine, QPainter
 from PySide6.QtWidgets import QStyleOptionGraphicsItem
 
+from gradloom.app.widgets.previews.sheet import canvas_font
+
 # Below this zoom, text is too small to read and is not worth its time.
 DETAIL_ZOOM = 0.35
 _SMALL_ICON, _LARGE_ICON = 20, 48
-
-
-@cache
-def canvas_font(pixels: int = 11, bold: bool = False) -> QFont:
-    font = QFont()
-    font.setPixelSize(pixels)
-    font.setBold(bold)
-    font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # so text scales evenly
-    return font
 
 
 def shows_detail(painter: QPainter) -> bool:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter
 
-from gradloom.app.canvas.items.drawing import canvas_font, draw_text, mixed
-from gradloom.app.system.cost_tables import duration_text, share_text
+from gradloom.app.canvas.items.drawing import draw_text, mixed
+from gradloom.app.system.cost_tables import cost_share_text, duration_text
+from gradloom.app.widgets.previews.sheet import canvas_font
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.limits import format_bytes
 from gradloom.core.graph.scopes import Scope
@@ -45,7 +46,7 @@ def heats(
     return {
         node_id: Heat(
             round(SHADES * cost / top) if top else 0,
-            f"{share_text(cost, whole)} · {measure.format(cost)}" if cost else "",
+            f"{cost_share_text(cost, whole)} · {measure.format(cost)}" if cost else "",
         )
         for node_id, cost in costs.items()
     }, measure.format(top)

@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGrap
 
 from gradloom.app.canvas.items.base_scene import BaseScene
 from gradloom.app.canvas.items.drawing import (
-    canvas_font,
     draw_icon,
     draw_text,
     shows_detail,
@@ -19,6 +18,7 @@ from gradloom.app.canvas.items.face import INSET, NodeAppearance
 from gradloom.app.canvas.items.heat import Heat, heat_color, paint_tag
 from gradloom.app.canvas.items.preview_item import PreviewItem
 from gradloom.app.widgets.icons import ENTER_ICON, family_icon, icon, severity_icon
+from gradloom.app.widgets.previews.sheet import canvas_font
 from gradloom.app.widgets.theme import theme
 from gradloom.core.layout.boxes import HEADER, ROW, WIDTH, row_top
 from gradloom.core.layout.previews import LINE_PREVIEW

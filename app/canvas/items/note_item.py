@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.canvas.items.base_scene import BaseScene
-from gradloom.app.canvas.items.drawing import canvas_font, draw_text, mixed, shows_detail
+from gradloom.app.canvas.items.drawing import draw_text, mixed, shows_detail
+from gradloom.app.widgets.previews.sheet import canvas_font
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.notes import Note
 from gradloom.core.layout.boxes import FRAME_TITLE

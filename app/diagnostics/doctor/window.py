@@ -6,7 +6,6 @@ from PySide6.QtWidgets import (
     QGridLayout,
     QHBoxLayout,
     QProgressBar,
-    QPushButton,
     QStackedWidget,
     QTabBar,
     QVBoxLayout,
@@ -19,7 +18,7 @@ from gradloom.app.diagnostics.doctor.trials import TrialList
 from gradloom.app.diagnostics.verdicts import tone_of, wording
 from gradloom.app.session.doctor import Doctor, Stage
 from gradloom.app.session.example import CurrentExample
-from gradloom.app.widgets.basics import IconLabel, label, named
+from gradloom.app.widgets.basics import IconLabel, dialog_button, label, named
 from gradloom.app.widgets.icons import icon, severity_icon, tone_icon
 from gradloom.app.widgets.plots.line_figure import offer_figure
 from gradloom.app.widgets.theme import theme
@@ -58,10 +57,10 @@ class DoctorWindow(ToolWindow):
         self._bar = QProgressBar(textVisible=False)
         self._bar.setFixedWidth(160)
         self._note = named(label(role="muted", wrap=True), "doctor_note", "Progress")
-        self._again = _button("Examine Again", "examine_again")
-        self._cancel = _button("Cancel", "cancel_doctor")
-        self._close = _button("Close", "close_doctor")
-        self._apply = _button("Apply and Train", "apply_cure")
+        self._again = dialog_button("Examine Again", "examine_again")
+        self._cancel = dialog_button("Cancel", "cancel_doctor")
+        self._close = dialog_button("Close", "close_doctor")
+        self._apply = dialog_button("Apply and Train", "apply_cure")
         self._lay_out()
         self._clock = QTimer(self, interval=_CLOCK_MILLISECONDS)
         self._clock.timeout.connect(self._show_foot)
@@ -190,7 +189,3 @@ class DoctorWindow(ToolWindow):
             self._tabs.setCurrentIndex(_SUSPECTS)
         else:
             self.hide()
-
-
-def _button(title: str, object_name: str) -> QPushButton:
-    return named(QPushButton(title, autoDefault=False), object_name, title)

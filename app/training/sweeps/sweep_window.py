@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
     QProgressBar,
-    QPushButton,
     QStackedWidget,
     QVBoxLayout,
     QWidget,
@@ -20,7 +19,7 @@ from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.training.metric_choice import MetricChoice
 from gradloom.app.training.sweeps.board import LargeBoard
 from gradloom.app.training.sweeps.search_space_list import SearchSpaceList
-from gradloom.app.widgets.basics import Counter, Dropdown, label, named, placeholder
+from gradloom.app.widgets.basics import Counter, Dropdown, dialog_button, label, named, placeholder
 from gradloom.app.widgets.forms.search_space_editor import start_varying
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.core.document.search_space import Hyperparameter
@@ -121,8 +120,7 @@ class SweepWindow(ToolWindow):
         self._status = named(label(role="muted", wrap=True), "sweep_status", "Sweep status")
         self._bar = named(QProgressBar(textVisible=False), "sweep_progress", "Progress")
         self._start, self._continue, self._restart, self._stop = (
-            named(QPushButton(title, autoDefault=False), f"sweep_{name}", title)
-            for name, title in _BUTTONS.items()
+            dialog_button(title, f"sweep_{name}") for name, title in _BUTTONS.items()
         )
         self._start.setProperty("primary", True)
         for button in (self._start, self._restart):

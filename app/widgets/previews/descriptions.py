@@ -8,6 +8,7 @@ import numpy as np
 from gradloom.app.system.text import range_text
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import number_text
+from gradloom.core.data.table import counted
 from gradloom.core.previews.records import (
     AttentionMaps,
     Bars,
@@ -61,13 +62,13 @@ def describe(preview: Preview) -> str:
             return ", ".join(pairs) + f", and {count - len(pairs):,} more" * (count > len(pairs))
         case Tokens(pieces, _, count):
             shown = " ".join(pieces[: 4 * _LISTED]) + " …" * (count > 4 * _LISTED)
-            return f"A text of {_count(count, 'token')}: {shown}"
+            return f"A text of {counted(count, 'token')}: {shown}"
         case Lines(values, names, caption):
             listed = ", ".join(filter(None, names[:_LISTED]))
             subject = f"Series ({listed})" if listed else "A series"
             known = values[~np.isnan(values)]
             said = caption or range_text(known)
-            return f"{subject} over {_count(values.shape[1], 'step')}. Values: {said}."
+            return f"{subject} over {counted(values.shape[1], 'step')}. Values: {said}."
         case UnitPlanes(_, units, _, is_dead):
             return (
                 f"Each unit's response over the plane of the two features ({units:,} in all). "
@@ -93,7 +94,7 @@ def describe(preview: Preview) -> str:
             return f"{subject}. {listed}.{truth}"
         case AttentionMaps(weights, heads=heads):
             return (
-                f"The attention of {_count(heads or len(weights), 'head')}. "
+                f"The attention of {counted(heads or len(weights), 'head')}. "
                 "Each row shows which steps along the top one step looks at."
             )
         case HeatMap(values):
@@ -119,10 +120,6 @@ def _percent_text(share: float) -> str:
 
 def _size(array: Array) -> str:
     return " × ".join(map(str, array.shape[-2:]))
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _dead(is_dead: Array, units: int) -> str:

@@ -59,7 +59,7 @@ class Sheet:
     ) -> None:
         """Draw text on one line, cut short if it is too long."""
         size = size or self.text_size
-        self.painter.setFont(_font(size, bold))
+        self.painter.setFont(canvas_font(size, bold))
         self.painter.setPen(color)
         fitted = _elided(text, size, bold, box.width())
         self.painter.drawText(box, align | Qt.TextFlag.TextDontClip, fitted)
@@ -163,7 +163,8 @@ def place_in(box: QRectF, shares: tuple[float, float]) -> QPointF:
 
 
 @lru_cache(64)
-def _font(size: int, bold: bool) -> QFont:
+def canvas_font(size: int = 11, bold: bool = False) -> QFont:
+    """The font of nodes, notes and previews. Its size is in pixels."""
     font = QFont()
     font.setPixelSize(size)
     font.setBold(bold)
@@ -173,10 +174,12 @@ def _font(size: int, bold: bool) -> QFont:
 
 @lru_cache(1024)
 def _width(text: str, size: int, bold: bool) -> float:
-    return QFontMetricsF(_font(size, bold)).horizontalAdvance(" ".join(text.split())) + 1
+    return QFontMetricsF(canvas_font(size, bold)).horizontalAdvance(" ".join(text.split())) + 1
 
 
 @lru_cache(1024)
 def _elided(text: str, size: int, bold: bool, width: float) -> str:
     line = " ".join(text.split())
-    return QFontMetricsF(_font(size, bold)).elidedText(line, Qt.TextElideMode.ElideRight, width)
+    return QFontMetricsF(canvas_font(size, bold)).elidedText(
+        line, Qt.TextElideMode.ElideRight, width
+    )
