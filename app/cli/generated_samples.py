@@ -14,7 +14,7 @@ from gradloom.core.document.sources import files_of
 from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.formats.spreadsheet import csv_text
 from gradloom.core.previews.samples.files import samples_file, samples_objection
-from gradloom.core.previews.samples.forms import as_array, as_columns
+from gradloom.core.previews.samples.forms import as_columns, as_numbers
 from gradloom.core.previews.samples.records import SUFFIXES
 from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler
 
@@ -50,7 +50,7 @@ def give_samples(
     for warning in warnings:
         warn(warning)
     if as_json:
-        array = as_array(samples)
+        array = as_numbers(samples)
         facts = {"kind": sampler.model.kind, "count": count, "seed": seed, "shape": array.shape}
         given = {"samples": array.tolist()} if output is None else {"file": str(output.path)}
         print_json(facts | given | {"warnings": warnings})

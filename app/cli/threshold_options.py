@@ -73,7 +73,11 @@ class ThresholdRequest:
         self._choice: Choice | None = None
 
     def apply(self, document: Document) -> None:
-        from gradloom.core.evaluation.threshold_choice import Goal, meet_goal, set_threshold
+        from gradloom.core.evaluation.threshold_choice import (
+            ThresholdGoal,
+            meet_goal,
+            set_threshold,
+        )
 
         if self._saver is not None:
             self._saver.check(document, will_train=False)
@@ -82,7 +86,9 @@ class ThresholdRequest:
         elif self.threshold not in (None, _BEST_F1):
             set_threshold(document, self._probability(), self.positive)
         elif self.is_made:
-            goal = Goal(_share("--recall", self.recall), _share("--precision", self.precision))
+            goal = ThresholdGoal(
+                _share("--recall", self.recall), _share("--precision", self.precision)
+            )
             self._choice = meet_goal(document, goal, self.positive)
 
     def with_warnings(self, report: Report) -> Report:

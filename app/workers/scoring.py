@@ -31,12 +31,16 @@ def evaluation(model: LiveModel, part: Part | None, most_rows: int | None) -> Ev
 def threshold_for(model: LiveModel, part: Part, aim: Aim, share: float) -> float:
     """The threshold that gives a recall, a precision or the best F1 on all the rows of a part."""
     from gradloom.core.evaluation.evaluation import evaluate
-    from gradloom.core.evaluation.threshold_choice import Goal
+    from gradloom.core.evaluation.threshold_choice import ThresholdGoal
 
     curves = evaluate(model.document, _dataset(model), part, with_linear=False).curves
     if len(curves) != 1:
         raise DataError(f"A threshold needs {part} rows of two classes.")
-    return (Goal() if aim == "f1" else Goal(**{aim: share})).point_on(curves[0]).threshold
+    return (
+        (ThresholdGoal() if aim == "f1" else ThresholdGoal(**{aim: share}))
+        .point_on(curves[0])
+        .threshold
+    )
 
 
 def point_of_example(model: LiveModel, example: Example) -> tuple[float, float] | None:

@@ -21,7 +21,7 @@ from gradloom.core.evaluation.labelled import evaluate_arrays, evaluate_file, ev
 from gradloom.core.evaluation.report_text import report_text
 from gradloom.core.evaluation.reports import Report
 from gradloom.core.evaluation.results import Evaluation, Part
-from gradloom.core.evaluation.threshold_choice import Goal, meet_goal, set_threshold
+from gradloom.core.evaluation.threshold_choice import ThresholdGoal, meet_goal, set_threshold
 from gradloom.core.lowering.input_binding import named_arrays
 
 
@@ -124,7 +124,7 @@ def choose_threshold(
         return report.evaluation
 
     choice = meet_goal(
-        document, Goal(recall, precision), positive, None if given is None else score
+        document, ThresholdGoal(recall, precision), positive, None if given is None else score
     )
     own.threshold = document.threshold
     for warning in doubts + choice.warnings:

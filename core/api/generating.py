@@ -30,14 +30,14 @@ def generate(
     has_text_options = any(given is not None for given in (prompt, length, temperature, top_k))
     if not gives_samples(document_of(graph), has_text_options, count is not None):
         return _text(graph, prompt, Decoding.given(length, temperature, top_k, seed))
-    from gradloom.core.previews.samples.forms import as_array
+    from gradloom.core.previews.samples.forms import as_numbers
     from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler
 
     sampler = Sampler(document_of(graph))
     if sampler.is_untrained:
         warnings.warn(UNTRAINED, stacklevel=2)
     count, seed = DEFAULT_COUNT if count is None else count, new_seed() if seed is None else seed
-    return as_array(sampler.draw(count, seed))
+    return as_numbers(sampler.draw(count, seed))
 
 
 def _text(graph: ComputeGraph, prompt: str | None, decoding: Decoding) -> str:

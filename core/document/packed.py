@@ -53,8 +53,8 @@ def unpacked_folder(digest: str) -> Path:
     return cache_folder().absolute() / "exercises" / digest
 
 
-def digest_of(path: Path) -> str | None:
-    """That of the packed data which a path leads into, if it does."""
+def packed_digest(path: Path) -> str | None:
+    """The digest of the packed data which a path leads into, if it does."""
     root = unpacked_folder("")
     steps = path.relative_to(root).parts if path.is_relative_to(root) else ()
     return steps[0] if len(steps) > 1 else None
@@ -62,7 +62,7 @@ def digest_of(path: Path) -> str | None:
 
 def packed_reference(path: Path) -> str | None:
     """How a graph file names a packed file, which is the same on every machine."""
-    if (digest := digest_of(path)) is None:
+    if (digest := packed_digest(path)) is None:
         return None
     return f"{_PREFIX}{digest}/{path.relative_to(unpacked_folder(digest)).as_posix()}"
 

@@ -27,7 +27,7 @@ _FEW_POSITIVES = 30
 
 
 @dataclass(frozen=True)
-class Goal:
+class ThresholdGoal:
     """The least recall, or the least precision. With neither, it is the best F1."""
 
     recall: float | None = None
@@ -93,7 +93,7 @@ def set_threshold(document: Document, probability: float, positive: object = Non
 
 def meet_goal(
     document: Document,
-    goal: Goal,
+    goal: ThresholdGoal,
     positive: object = None,
     score: Callable[[Document], Evaluation] | None = None,
 ) -> Choice:

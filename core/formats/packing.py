@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
-from gradloom.core.document.packed import PackedData, digest_of, unpacked_folder
+from gradloom.core.document.packed import PackedData, packed_digest, unpacked_folder
 from gradloom.core.document.sources import files_of
 from gradloom.core.formats import disk
 from gradloom.core.formats.graph_file.entries import PackedEntry
@@ -16,7 +16,7 @@ def packed_entry(document: Document) -> PackedEntry | None:
     """The packed data, for as long as the document or its lesson reads it."""
     fixed = document.lesson and document.lesson.data
     paths = files_of(fixed.source if fixed else None) + files_of(document.data_source)
-    if (digest := next(filter(None, map(digest_of, paths)), None)) is None:
+    if (digest := next(filter(None, map(packed_digest, paths)), None)) is None:
         return None
     packed = document.packed_data
     if packed is None or packed.digest != digest:  # pickling has left it behind

@@ -24,7 +24,7 @@ from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import TensorType
 
 
-class Step(NamedTuple):
+class TokenStep(NamedTuple):
     """What a rewritten program gives for its one token."""
 
     logits: Value
@@ -46,7 +46,7 @@ class _Stepped(NamedTuple):
 
 def one_step(
     b: Builder, ops: Sequence[Op], tokens: Value, logits: Value, token: Value, place: Value
-) -> Step | None:
+) -> TokenStep | None:
     """Emit the work for the `token` at this `place`, or give None if a cache cannot serve.
 
     `ops` are the builder's own, and make `logits` from a whole context of `tokens`.
@@ -62,7 +62,7 @@ def one_step(
         return None
     for cache, row in rewriter.rows.items():
         b.emit_all(AssignRow(cache), place, row)
-    return Step(rewriter.stepped[logits].value, rewriter.attention, list(rewriter.rows))
+    return TokenStep(rewriter.stepped[logits].value, rewriter.attention, list(rewriter.rows))
 
 
 def fill_caches(b: Builder, ops: Sequence[Op], caches: Sequence[Variable]) -> None:

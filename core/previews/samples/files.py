@@ -16,7 +16,7 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.formats.spreadsheet import csv_bytes
 from gradloom.core.ir.types import format_shape
-from gradloom.core.previews.samples.forms import as_array, as_columns, as_pictures, grid_shape
+from gradloom.core.previews.samples.forms import as_columns, as_numbers, as_pictures, grid_shape
 from gradloom.core.training.sampling.sampler import Samples
 
 _KEY, _MARK = "Title", "Gradloom samples"
@@ -34,7 +34,7 @@ def samples_file(samples: Samples, suffix: str) -> bytes:
         require_memory(_BYTES_A_CELL * samples.values.size, "Writing the samples as a table")
         return csv_bytes(as_columns(samples))
     if suffix == ".npy":
-        np.save(stream, as_array(samples))
+        np.save(stream, as_numbers(samples))
         stream.write(_MARK.encode())  # readers stop where the header says that the array ends
     else:
         notes = PngInfo()
@@ -59,7 +59,7 @@ def samples_objection(path: Path, new: bytes | None = None) -> str | None:
 def _picture(samples: Samples) -> Image.Image:
     if (pictures := as_pictures(samples)) is not None:
         return _grid(pictures)
-    rows = as_array(samples)
+    rows = as_numbers(samples)
     if rows[0].size == 2:
         return _scatter(rows.reshape(-1, 2))
     raise DataError(

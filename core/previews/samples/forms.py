@@ -14,7 +14,7 @@ from gradloom.core.training.sampling.sampler import Samples
 _WHITE = 255
 
 
-def as_array(samples: Samples) -> Array:
+def as_numbers(samples: Samples) -> Array:
     """One sample a row. A category is its label's index, and a date its days since 1970."""
     if all(isinstance(encoder.transform, Affine) for encoder in samples.encoders):
         return samples.values
@@ -33,7 +33,7 @@ def as_columns(samples: Samples) -> dict[str, list[object]]:
             columns[name] = _cells(given.ravel())
     widths = [encoder.width for encoder in samples.encoders]
     if sum(widths) != samples.values[0].size:
-        rows, names = as_array(samples).reshape(count, -1), samples.names
+        rows, names = as_numbers(samples).reshape(count, -1), samples.names
         if len(names) != rows.shape[1]:
             names = tuple(f"value {n + 1}" for n in range(rows.shape[1]))
         return columns | dict(zip(names, map(_cells, rows.T), strict=True))
