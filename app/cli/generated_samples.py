@@ -30,7 +30,10 @@ def give_samples(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Without an `output` they are printed, as CSV or within the JSON."""
+    """Draws samples and saves them.
+
+    Without an `output` they are printed, as CSV or within the JSON.
+    """
     inputs: list[str | Path] = [file, *files_of(document.data_source)]
     if output is not None:
         if (suffix := output.path.suffix.lower()) not in SUFFIXES:

@@ -25,7 +25,10 @@ def confused_pairs(confusion: Confusion) -> list[tuple[int, int]]:
 
 
 class ConfusedView(RowView):
-    """As many pairs as fit. A click on one picks its first row, and each further click its next."""
+    """The most confused pairs of classes, as many as fit.
+
+    A click on one picks its first row, and each further click its next.
+    """
 
     def show_confusion(self, confusion: Confusion) -> None:
         self.confusion, self.pairs = confusion, confused_pairs(confusion)

@@ -60,7 +60,7 @@ class _Trial:
 
 
 class GanExamination:
-    """As `Examination`, which hands a GAN over to it."""
+    """The doctor's trials of a GAN, which `Examination` hands over to it."""
 
     def __init__(self, document: Document, start: Variant, data: Data, seconds: float) -> None:
         """`start` is the `document` untrained."""

@@ -68,7 +68,7 @@ class FileReading(NamedTuple):
 def for_file(
     document: Document, origin: Readable, reading: ReadOptions | None, target: str | None = None
 ) -> FileReading:
-    """Only a Hub model gives another document, or other options.
+    """The document and options with which a file is read. Only a Hub model changes them.
 
     The file holds its ids, or else texts in a column of any name. `target` names the answers.
     """

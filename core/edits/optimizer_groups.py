@@ -18,7 +18,7 @@ from gradloom.core.graph.records import NodeRecord
 
 
 def groups_of(model: Model) -> list[Group]:
-    """In the order of their turns: those in the settings, and any other that a node names."""
+    """The groups in turn order: those in the settings, and any other that a node names."""
     listed = [group.name for group in model.training.groups]
     named = [node.group for node in _nodes(model.graph) if node.group]
     names = dict.fromkeys([*listed, *model.graph.groups(), *named])
@@ -56,7 +56,10 @@ def rename_group(model: Model, old: str, new: str) -> None:
 
 
 def remove_group(model: Model, name: str) -> None:
-    """Its nodes are then in none. A lone group is no different from none, so it goes as well."""
+    """Removes a group, whose nodes are then in none.
+
+    A lone group is no different from none, so it goes as well.
+    """
     others = [group for group in groups_of(model) if group.name != name]
     with model.journal.transaction():
         _store(model, others)
@@ -75,7 +78,7 @@ def move_earlier(model: Model, name: str) -> None:
 
 
 def set_optimizer(model: Model, name: str, optimizer: Optimizer | None) -> None:
-    """With None, the group follows the first."""
+    """Sets a group's optimizer. With None, the group follows the first."""
     groups = groups_of(model)
     _store(model, [replace(g, optimizer=optimizer) if g.name == name else g for g in groups])
 

@@ -20,7 +20,10 @@ def tokenizer_metadata(fitted: Preprocessing | None) -> dict[str, str]:
 
 
 def hub_tokenizer_metadata(document: Document) -> dict[str, str]:
-    """For a Hub model of whole texts, whose mask is an Input. It pads to a batch's longest."""
+    """The tokenizer of a Hub model of whole texts, whose mask is an Input.
+
+    It pads to a batch's longest.
+    """
     if not isinstance(encoder := hub_encoder(document), TextEncoder):
         return {}
     return {TOKENIZER_KEY.format(encoder.name): _standalone(encoder, is_fixed=False)}

@@ -30,7 +30,7 @@ class LessonInfo:
 
 @cache
 def list_lessons() -> list[LessonInfo]:
-    """In the order in which to take them."""
+    """The bundled lessons, in the order in which to take them."""
     entries = ((name, parse_text(file.read_bytes()).lesson) for name, file in _files().items())
     return [LessonInfo(name, entry.title, entry.summary) for name, entry in entries if entry]
 

@@ -58,7 +58,7 @@ def tokenizer_of(document: Document) -> PretrainedTokenizer | None:
 
 
 def given_tokenizer(document: Document) -> PretrainedTokenizer | None:
-    """As `tokenizer_of`, but None for one that was fitted to the document's own data."""
+    """The tokenizer that came with a model, or None if it was fitted to the document's own data."""
     source = document.data_source
     if isinstance(source, FileData):
         return source.tokenizer

@@ -21,7 +21,7 @@ def takes_typed_text(document: Document) -> bool:
 
 
 def stand_in_data(document: Document) -> Dataset | None:
-    """Its one text is empty, and its target means nothing."""
+    """A data set of one row, whose text is empty and whose target means nothing."""
     if not takes_typed_text(document) or not isinstance(e := hub_encoder(document), TextEncoder):
         return None
     rows = np.arange(1)

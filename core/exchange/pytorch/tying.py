@@ -18,7 +18,7 @@ def held_parameter(weights: Mapping[str, Weight], leaf: Leaf) -> str | None:
 
 
 def transposed(expression: str, rank: int) -> str:
-    """With the first two axes swapped."""
+    """The expression with its first two axes swapped."""
     swap = _swap(rank)
     return expression.removesuffix(swap) if expression.endswith(swap) else expression + swap
 

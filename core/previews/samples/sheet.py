@@ -28,7 +28,7 @@ _USUAL_POINTS, _REAL_POINTS, _MOST_COLUMNS = 600, 1000, 100
 def sample_sheet(
     document: Document, dataset: Dataset | None, count: int | None, seed: int
 ) -> SampleSheet:
-    """Without a `count`, it has as many as suit their form."""
+    """Samples to show. Without a `count`, there are as many as suit their form."""
     sampler = Sampler(document, TrainingData.of(dataset, document.graph))
     model, view = sampler.model, None
     if dataset is not None and model.real in (parts := dataset.selections(document.graph)):
