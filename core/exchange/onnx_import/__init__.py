@@ -15,16 +15,11 @@ def is_onnx(data: bytes) -> bool:
     return len(data) > 2 and data[0] == _IR_VERSION_TAG and data[2] in _FOLLOWING_TAGS
 
 
-def read_onnx(data: bytes, folder: Path) -> Imported:
-    """Imports a model. `folder` is its own, the only place where its external data may lie."""
-    from gradloom.core.exchange.onnx_import.importer import import_model
-    from gradloom.core.exchange.onnx_import.model_file import parse_model
-
-    return import_model(parse_model(data), folder)
-
-
 def open_onnx(path: Path) -> Imported:
-    """Imports a model from its file. Large weights stay on disk, and are mapped."""
+    """Imports a model from its file. Large weights stay on disk, and are mapped.
+
+    Its external data may lie only in the file's own folder.
+    """
     from gradloom.core.exchange.onnx_import.importer import import_model
     from gradloom.core.exchange.onnx_import.large_file import read_model_file
 

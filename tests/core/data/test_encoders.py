@@ -36,8 +36,8 @@ def test_a_token_column_beside_numbers_needs_only_its_encoder(tmp_path):
     from gradloom.core.document.sources import ColumnUse, FileData
     from gradloom.core.evaluation.evaluation import evaluate
     from gradloom.core.exchange.onnx_export import write_onnx
-    from gradloom.core.exchange.onnx_import import read_onnx
     from gradloom.core.exchange.pytorch import write_pytorch
+    from tests.core.exchange.onnx_models import read_onnx
 
     generator = np.random.default_rng(0)
     moods, sizes = generator.choice(["good", "bad"], 120), generator.uniform(1, 9, 120).round(2)

@@ -7,7 +7,12 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from gradloom.core import ComputeGraph, analyze
-from gradloom.core.exchange.onnx_import import read_onnx
+from gradloom.core.exchange.onnx_import.importer import import_model
+from gradloom.core.exchange.onnx_import.model_file import parse_model
+
+
+def read_onnx(data, folder):
+    return import_model(parse_model(data), folder)
 
 
 def opened(data, folder=Path()):

@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 
 from gradloom.core import ComputeGraph, GradloomError, predict
 from gradloom.core.exchange.onnx_export import write_onnx
-from gradloom.core.exchange.onnx_import import read_onnx
+from tests.core.exchange.onnx_models import read_onnx
 
 
 def doubling(limit, is_nested):

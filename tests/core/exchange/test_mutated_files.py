@@ -14,11 +14,10 @@ from gradloom.core import ComputeGraph, GradloomError
 from gradloom.core.exchange.neuzephyr.reading import read_neuzephyr
 from gradloom.core.exchange.neuzephyr.reference import FORMULAS
 from gradloom.core.exchange.onnx_export import write_onnx
-from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.exchange.onnx_import.importer import import_model
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS
 from gradloom.core.formats.document_file import encode_document
-from tests.core.exchange.onnx_models import model_of, noise
+from tests.core.exchange.onnx_models import model_of, noise, read_onnx
 from tests.core.exchange.test_neuzephyr import REGRESSION, X, node, text_of, unary
 
 FIRST = int(os.environ.get("FIRST_MUTATION", "0"))

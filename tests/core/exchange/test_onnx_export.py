@@ -14,10 +14,10 @@ from gradloom.core.data import load_dataset, load_source, propose, read_table, s
 from gradloom.core.document.sources import ColumnUse, FileData
 from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.exchange.onnx_export import elementwise, verification, write_onnx
-from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES
 from gradloom.core.training.trainer import Trainer
+from tests.core.exchange.onnx_models import read_onnx
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED
 
