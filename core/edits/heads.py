@@ -1,7 +1,5 @@
 """Gives a network's last Dense the width that its loss needs, unless the user has chosen one."""
 
-from collections.abc import Iterator
-
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.nodes import NODE_TYPES, Family
@@ -36,10 +34,13 @@ class HeadSizer:
         """The widths given to each layer. Undo can bring back any of them."""
         self._fitting: dict[int, int] = {}
         """The widths that were last seen to suit the data, whoever chose them."""
+        self._last: set[int] = set()
+        """Those of the sized layers that had no Dense after them before the edit."""
 
     def look(self, graph: GraphModel, classes: int | None) -> dict[int, int]:
         """Call it before an edit, and give what it returns to `resize`."""
         needed = needed_widths(graph, classes)
+        self._last = {n for n in self._set if n in graph.nodes and not _has_dense_after(graph, n)}
         self._fitting |= {n: units for n, units in needed.items() if _units(graph, n) == units}
         return needed
 
@@ -58,11 +59,9 @@ class HeadSizer:
                 graph.set_settings(node_id, {"units": width})
                 if is_ours:
                     self._set.setdefault(node_id, set()).add(width)
-        for node_id, widths in self._set.items():
-            is_stale = node_id not in needed and _units(graph, node_id) in widths
-            if is_stale and any(node.type == "Dense" for node in _after(graph, node_id)):
+        for node_id in self._last - needed.keys():
+            if _units(graph, node_id) in self._set[node_id] and _has_dense_after(graph, node_id):
                 graph.set_settings(node_id, {"units": default})
-                widths.clear()
 
 
 def _units(graph: GraphModel, node_id: int) -> int | None:
@@ -70,13 +69,13 @@ def _units(graph: GraphModel, node_id: int) -> int | None:
     return node.settings["units"] if node is not None and node.type == "Dense" else None
 
 
-def _after(graph: GraphModel, node_id: int) -> Iterator[NodeRecord]:
+def _has_dense_after(graph: GraphModel, node_id: int) -> bool:
     seen, waiting = {node_id}, [node_id]
     while waiting:
         fresh = set(graph.children(waiting.pop())) - seen
         seen |= fresh
         waiting += fresh
-        yield from (graph.nodes[child] for child in fresh)
+    return any(graph.nodes[later].type == "Dense" for later in seen - {node_id})
 
 
 def _keeps_width(node: NodeRecord) -> bool:

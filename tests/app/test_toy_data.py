@@ -37,10 +37,12 @@ def test_the_last_layer_and_the_settings_follow_the_data_in_any_order(editor):
     assert units(editor) == [32, 3]
     workspace.undo_stack.undo()
     assert units(editor) == [3]
-    workspace.undo_stack.redo()
+    workspace.select([editor.node("ReLU_1").id])
+    draw(editor, "Dense")
+    assert units(editor) == [32, 3]
     choose(editor, "digits")
     assert (units(editor), editor.document.training.optimizer) == ([32, 10], Adam(0.003))
-    editor.set_node("Dense_2", units=7)
+    editor.set_node(workspace.graph.of_type("Dense")[1].name, units=7)
     choose(editor, "moons")
     assert units(editor) == [32, 7]
 
