@@ -210,7 +210,7 @@ def _without_one_hot(target: Array) -> Array:
 def _trained_predictor(document: Document) -> Predictor:
     predictor = Predictor(document)
     nodes = (node for scope in document.graph.scopes() for node in scope.nodes.values())
-    learns = any(node.settings.get("trainable") for node in nodes)
+    learns = any(node.is_trainable for node in nodes)
     # Weights that were set by hand count, but those of a graph made from a file never are.
     has_weights = document.values and not isinstance(document.data_source, FileData)
     if learns and not (document.is_trained or has_weights):

@@ -63,6 +63,12 @@ class NodeRecord:
         )
 
     @property
+    def is_trainable(self) -> bool:
+        """Whether it has weights that are not frozen. A Formula may have none."""
+        has_weights = self.type != "Formula" or self.settings["learnable"]
+        return bool(has_weights and self.settings.get("trainable"))
+
+    @property
     def rate_multiplier(self) -> float:
         """The factor on the learning rate of its own weights, or of those in its subgraphs."""
         return float(self.settings.get(RATE_MULTIPLIER.name, 1)) if self.declaration else 1.0

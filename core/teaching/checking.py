@@ -14,7 +14,7 @@ from gradloom.core.document.hyperparameters import training_values
 from gradloom.core.document.sources import Origin
 from gradloom.core.tasks import metric_named
 from gradloom.core.teaching.fair_data import FairData
-from gradloom.core.teaching.results import GoalResult, Observed
+from gradloom.core.teaching.results import GoalResult, Observed, UnusableRowsError
 from gradloom.core.teaching.structure import Structure
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class _Checker:
     def outcome(self, goal: goals.Goal) -> Outcome:
         try:
             return self._outcome(goal)
+        except UnusableRowsError:
+            raise
         except GradloomError as error:
             return Outcome(False, str(error))
 
@@ -104,11 +106,19 @@ class _Checker:
         goal = replace(goal, metric=goal.metric or scores.usual_metric)
         if isinstance(goal, goals.ScoreGoal):
             score = scores.of(goal.metric, goal.rows == "held-out")
-            return Outcome(goal.admits(score), f"It is {goal.amount(score)}.")
+            return Outcome(goal.admits(score), f"It is {goal.amount(score)}{self._place(goal)}.")
         seen, held = (scores.of(goal.metric, is_held_out) for is_held_out in (False, True))
         gap = seen - held if metric_named(goal.metric).higher_is_better else held - seen
         figures = f"{goal.amount(seen)} on the training rows and {goal.amount(held)} on the others"
         return Outcome(goal.admits(gap), f"It is {goal.amount(gap)}: {figures}.")
+
+    def _place(self, goal: goals.ScoreGoal) -> str:
+        """Which rows were scored, if a teacher has given some."""
+        if self._secret is None or goal.rows != "held-out":
+            return ""
+        if goal.metric == goals.LOSS:
+            return f" on the held-out rows, as the loss cannot be taken on '{self._secret.name}'"
+        return f" on '{self._secret.name}'"
 
     def _fair_scores(self, goal: goals.Goal) -> "Scores":
         """The scores, unless the model sees its answers. A lesson may show that on the way."""

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradloom.core.analysis.findings import Finding
+from gradloom.core.base.errors import FileError
 from gradloom.core.document.lesson import Lesson, LessonProgress
 from gradloom.core.training.verdict import VerdictKind
+
+
+class UnusableRowsError(FileError):
+    """The teacher's own rows cannot be scored. It stops the grading, and fails no learner."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.base.errors import DataError, FileError, GraphError
 from gradloom.core.document.document import Document
 from gradloom.core.document.goals import LOSS
 from gradloom.core.document.leaves import input_values
@@ -29,6 +29,7 @@ from gradloom.core.tasks import (
     metrics_of,
 )
 from gradloom.core.teaching.fair_data import FairData, held_out_part
+from gradloom.core.teaching.results import UnusableRowsError
 from gradloom.core.training.diagnosis.judge import Judgement
 from gradloom.core.training.inference.frozen_graph import Inference
 from gradloom.core.training.trainer import Trainer
@@ -72,6 +73,8 @@ class Scores:
             return float(np.average(losses, weights=list(map(len, batches))))
         self._data.require_same_task(METRICS[metric].scores_classes)
         if part not in self._scores:
+            if is_secret and len(rows):
+                self._on(part)  # so that a fault of the model is not blamed on the file
             self._scores[part] = self._on_secret() if is_secret else self._on(part)
         if math.isnan(score := self._scores[part].get(metric, math.nan)):
             raise DataError(f"The model's answers have no {METRICS[metric].label} on this data.")
@@ -99,7 +102,7 @@ class Scores:
     def _require_weights(self) -> None:
         document = self._document
         nodes = (node for scope in document.graph.scopes() for node in scope.nodes.values())
-        learning = {node.id for node in nodes if node.settings.get("trainable")}
+        learning = {node.id for node in nodes if node.is_trainable}
         if learning and learning.isdisjoint(key.node_id for key in document.values):
             raise GraphError("The model has not been trained yet.")
         self._predictor.require_trained()
@@ -127,7 +130,12 @@ class Scores:
 
     def _on_secret(self) -> dict[str, float]:
         assert self._secret is not None
-        scores = evaluate_file(self._document, self._secret).evaluation.scores
+        document = self._document.without_history()
+        document.progress = replace(document.progress, step=1)  # the weights count, and not this
+        try:
+            scores = evaluate_file(document, self._secret).evaluation.scores
+        except (DataError, FileError) as error:
+            raise UnusableRowsError(str(error)) from None
         return {name: score.value for name, score in scores.items()}
 
     def _loss(self, arrays: dict[int, Array]) -> float:

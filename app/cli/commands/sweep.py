@@ -135,7 +135,7 @@ def _set_search_space(document: Document, options: list[str]) -> dict[str, str]:
         document.search_space.put(hyperparameter, None)
     given_names = {}
     for option in options:
-        name, has_values, text = option.rpartition("=")
+        name, has_values, text = _split_option(document, option)
         if not has_values:
             raise UsageError(f"--vary {option!r:.80} lacks its values. Write it as in {_EXAMPLE}")
         try:
@@ -149,6 +149,15 @@ def _set_search_space(document: Document, options: list[str]) -> dict[str, str]:
             raise UsageError(str(error)) from None
         given_names[hyperparameter_name(document, hyperparameter)] = name.strip()
     return given_names
+
+
+def _split_option(document: Document, option: str) -> tuple[str, str, str]:
+    """Split it at the first = that follows a setting. A node's name or a formula may hold more."""
+    for place in (place for place, letter in enumerate(option) if letter == "="):
+        with suppress(GradloomError):
+            find_hyperparameter(document, option[:place])
+            return option[:place], "=", option[place + 1 :]
+    return option.partition("=")
 
 
 def _data_for_trials(document: Document) -> "Dataset | None":

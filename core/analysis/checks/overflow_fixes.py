@@ -33,7 +33,7 @@ def _for_cast(context: AnalysisContext, site: Site, source: Value, x: Interval) 
         return wide
     # Only a layer's weights can make up for another scale.
     readers = [site.graph.nodes[node] for node in site.graph.children(site.node.id)]
-    if x.magnitude == math.inf or not all(node.settings.get("trainable") for node in readers):
+    if x.magnitude == math.inf or not all(node.is_trainable for node in readers):
         return None
     divisor = float(f"{x.magnitude:.3g}")
     floats = None if source.type.may_be_float else Term("Cast", settings={"dtype": "float32"})

@@ -60,7 +60,14 @@ def test_an_exercise_on_a_table_from_teacher_to_grade(gradloom, tmp_path, unpack
         text = Path(name).read_text()
         assert not any(word in text for word in ("private", "cache", str(tmp_path)))
     assert gradloom("grade", "ann.json").status == 0
-    assert gradloom("grade", "ann.json", "--data", "secret.csv").status == 0
+    stripped = {
+        k: v for k, v in json.loads(Path("ann.json").read_text()).items() if k != "progress"
+    }
+    Path("bob.json").write_text(json.dumps(stripped))
+    graded = gradloom("grade", "bob.json", "--data", "secret.csv")
+    assert (graded.status, "on 'secret.csv'" in graded.out) == (0, True)
+    Path("wrong.csv").write_text("a,b\n1,2\n")
+    assert gradloom("grade", "ann.json", "--data", "wrong.csv").status == 2
 
     Path("cut.json").write_text(Path("ann.json").read_text()[:999])
     graded = gradloom(

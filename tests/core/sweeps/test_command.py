@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from gradloom.app.cli import main
+from gradloom.app.cli.commands.sweep import _set_search_space
 from gradloom.core.formats.document_file import load_document, save_document
+from gradloom.core.formats.examples import open_document
 from tests.core.sweeps.sweeping import marked, survivors
 
 pytest.importorskip("optuna")
@@ -95,3 +97,11 @@ def test_bad_usage(sweep, arguments, words):
     status, result, _ = sweep("example:xor", *arguments.split())
     assert status == 2
     assert words in result["error"]
+
+
+def test_a_value_or_a_name_may_hold_an_equals_sign():
+    document = open_document("example:xor")
+    document.graph.add_node("Formula", "y=f(x)")
+    _set_search_space(document, ["y=f(x).expression=relu(x),where(x>=0,x,0)"])
+    (values,) = document.search_space.values()
+    assert "where(x>=0,x,0)" in repr(values)

@@ -216,6 +216,17 @@ def test_a_last_activation_is_not_the_required_one(xor, last):
     assert result(xor, g.NodesGoal(types=(last,))).met
 
 
+def test_a_formula_without_weights_needs_no_training(xor):
+    graph = xor.graph
+    features = graph.nodes[graph.parents(graph.find("hidden").id)[0]].name
+    product = "sum(x, axis=1, keepdims=True)^2 - sum(x^2, axis=1, keepdims=True)"
+    add(xor, "Formula", "rule", features, expression=f"-({product})")
+    for edge in graph.edges.out_of(graph.find("score").id):
+        splice(xor, "rule", graph.nodes[edge.target].name)
+    xor.remove_nodes([graph.find(name).id for name in ("hidden", "activation", "score")])
+    assert result(xor, SCORE).met
+
+
 def test_a_formula_hides_neither_a_function_nor_its_numbers(xor):
     add(xor, "Formula", "own", "hidden", expression="1e-3 * relu(x) + 2.5")
     splice(xor, "own", "score")
