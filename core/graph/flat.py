@@ -101,6 +101,6 @@ class FlatGraph:
         self.parents[path], self.shape_parents[path] = parents[:count], parents[count:]
         for parent in dict.fromkeys(parents[:count]):
             self.children[parent].append(path)
-        if "trainable" in node.settings or node.type == "While":
+        if node.has_weights or node.type == "While":
             self.weight_keys[path] = LeafKey(node.id, "", calls)
         return _Link(path)

@@ -13,6 +13,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.graph.flat import NOISE_TYPES, FlatGraph
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.nodes.formula.parser import ends_in
 
 RESHAPES = ("Reshape", "Flatten", "Cast", "Detach")
 RESCALINGS = ("ScalarAdd", "ScalarSub", "ScalarMul", "ScalarDiv")
@@ -213,17 +214,28 @@ class _Search:
             others = [p for p in flat.parents if p != noise and not self._only_scales(p)]
             reached = flat.downstream([noise], others)
             scaled = reached.difference(others)
-            for code in sorted(p for p in reached if self._type(p) in ("Add", "Sub")):
+            for code in sorted(p for p in reached if self._adds(p)):
                 means = [p for p in flat.parents[code] if p not in scaled and p in encoded]
                 factors = {p for path in scaled for p in flat.parents[path]} - scaled
                 has_spread = not self._weighted.isdisjoint(factors.difference(means))
+                has_spread |= len(set(means)) > 1  # one node takes the mean and the spread
                 if means and (has_spread or self._is_penalized(means[0])):
                     codes.append(code)
         return codes
 
+    def _adds(self, path: Path) -> bool:
+        """A user's type is taken to, if it has a wire each for a mean, a spread and noise."""
+        node = self._flat.node(path)
+        if node.type == "Formula":
+            return ends_in(node.settings["expression"], "+-")
+        is_own = bool(node.package) and not node.has_weights
+        return node.type in ("Add", "Sub") or (is_own and len(self._flat.parents[path]) > 2)
+
     def _only_scales(self, path: Path) -> bool:
         """Or adds a constant, as an exported `torch.normal` adds its mean of 0."""
         node = self._flat.node(path)
+        if node.type == "Formula":
+            return ends_in(node.settings["expression"], "*/")
         is_fixed = node.type == "Add" and path not in self._data
         return node.type in _SCALINGS or is_fixed or node.settings.get("scalar") == 0
 

@@ -63,10 +63,14 @@ class NodeRecord:
         )
 
     @property
+    def has_weights(self) -> bool:
+        if self.type == "Formula":
+            return bool(self.settings["learnable"])
+        return "trainable" in self.settings
+
+    @property
     def is_trainable(self) -> bool:
-        """Whether it has weights that are not frozen. A Formula may have none."""
-        has_weights = self.type != "Formula" or self.settings["learnable"]
-        return bool(has_weights and self.settings.get("trainable"))
+        return self.has_weights and bool(self.settings["trainable"])
 
     @property
     def rate_multiplier(self) -> float:

@@ -74,6 +74,12 @@ def is_well_formed(expression: str) -> bool:
     return True
 
 
+def ends_in(expression: str, symbols: Sequence[str]) -> bool:
+    """Whether the last thing that it computes is one of these operators."""
+    last = parse(expression).function if is_well_formed(expression) else None
+    return any(last is OPERATORS[symbol] for symbol in symbols)
+
+
 @lru_cache(256)
 def names_in(expression: str) -> tuple[str, ...]:
     """The variables, in the order in which they first appear. Even a faulty expression has some."""

@@ -7,6 +7,7 @@ from gradloom.core import ComputeGraph, generate, predict
 from gradloom.core.base.errors import GradloomError, GraphError
 from gradloom.core.exchange.files import write_model
 from gradloom.core.graph.generators import find_generator
+from gradloom.core.nodes.formula.parser import names_in
 from gradloom.core.training.sampling.sampler import Sampler
 from tests.core.sampling.drawings import BIAS, DRAWINGS, WEIGHT, decoded, gan, vae
 
@@ -22,6 +23,25 @@ def test_samples_are_the_decoder_of_noise_from_the_prior(name):
     assert (noise.min() >= 0) == ("uniform" in name)
     np.testing.assert_allclose(sampler.draw(7, 3).values, decoded(noise), atol=1e-5)
     assert [latent.shape for latent in sampler.model.latents.values()] == [("batch", 3)]
+
+
+@pytest.mark.parametrize(
+    ("scaled", "code"), [("eps", "m + exp(s / 2) * eps"), ("eps * exp(s / 2)", "m + eps")]
+)
+def test_a_vae_may_be_written_in_formulas(scaled, code):
+    g = ComputeGraph("cpu")
+    x = g.add_input(("batch", 5), name="x")
+    wires = {"m": g.add_node("Dense", x, units=3), "s": g.add_node("Dense", x, units=3)}
+    wires["eps"] = g.add_node("RandomNormal", wires["m"])
+    for text in (scaled, code) if scaled != "eps" else (code,):
+        given = {name: wires[name] for name in names_in(text)}
+        wires["eps"] = g.add_node("Formula", expression=text, **given)
+    y = g.add_node("Dense", wires["eps"], units=5, bias=False, name="decoder")
+    g.add_node("Loss", g.add_node("Formula", y, x, expression="(made - real)^2"))
+    sampler = Sampler(g._document)
+    (noise,) = sampler.noise(7, 3).values()
+    expected = noise @ g["decoder.weight"].value
+    np.testing.assert_allclose(sampler.draw(7, 3).values, expected, atol=1e-5)
 
 
 def test_a_seed_fixes_the_samples_and_a_larger_count_adds_to_them():
