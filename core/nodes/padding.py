@@ -101,8 +101,7 @@ class Paddings:
         return [padding for padding in self.of(value) if padding.axis in reduced]
 
     def of_sequence(self, value: Value, axis: int = 1) -> Padding | None:
-        """That of a layer's operand, which has its rows first and its steps at this axis."""
-        return next((p for p in self.of(value) if (p.batch_axis, p.axis) == (0, axis)), None)
+        return sequence_padding(self.of(value), axis)
 
     def mark(self, value: Value, *paddings: Padding | None) -> Value:
         """State a value's paddings, where its operation does not imply them."""
@@ -134,6 +133,11 @@ class Paddings:
         others = (p for n, p in enumerate(parts) if n != place and isinstance(p, Padding))
         if not any(isinstance(edit, Join) for other in others for edit in other.edits):
             yield padding.edited(Join(parts[:place], parts[place + 1 :]))
+
+
+def sequence_padding(paddings: Iterable[Padding], axis: int) -> Padding | None:
+    """The padding of a sequence, which has its rows first and its steps at this axis."""
+    return next((p for p in paddings if (p.batch_axis, p.axis) == (0, axis)), None)
 
 
 def kept_by_all(b: Builder, paddings: Sequence[Padding], rank: int) -> Value:

@@ -8,7 +8,7 @@ from gradloom.core.exchange.pytorch.spelling import Code, Namespace, literal
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, Shape
 from gradloom.core.lowering.lowered import Leaf
-from gradloom.core.nodes.padding import Padding
+from gradloom.core.nodes.padding import Padding, sequence_padding
 
 
 class Operand(Code):
@@ -32,8 +32,7 @@ class Operand(Code):
         return operand
 
     def padding(self, axis: int = 1) -> Padding | None:
-        """That of a sequence, which has its rows first and its steps at this axis."""
-        return next((p for p in self.paddings if (p.batch_axis, p.axis) == (0, axis)), None)
+        return sequence_padding(self.paddings, axis)
 
     @property
     def rank(self) -> int:
