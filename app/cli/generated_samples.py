@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.output import print_json, say, warn
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.limits import require_memory
 from gradloom.core.base.seeds import new_seed
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import files_of
 from gradloom.core.formats.output_file import OutputFile

@@ -25,9 +25,9 @@ from gradloom.app.widgets.images import image_of_channels
 from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Overview
 from gradloom.core.data.missing_marks import LikelyMark
-from gradloom.core.data.table import counted
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
 _SAMPLE_SIZE = QSize(96, 96)

@@ -30,10 +30,10 @@ from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.scoring import decision_map
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.bundled import BUNDLED, bundled_names
 from gradloom.core.data.painting import Points, can_be_painted, what_is_lacking
 from gradloom.core.data.sources import points_of
-from gradloom.core.data.table import counted
 from gradloom.core.document.sources import MOST_PAINTED_CLASSES, PAINTED, BundledData
 
 _NOISES = (0, 0.01, 0.025, 0.04, 0.06, 0.08, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QSizePolicy, QTextEdit, QVBoxLayout, QWidget
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.basics import label, named, shrink_font
 from gradloom.app.widgets.previews.painting import paint_preview
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.evaluation.own.records import TextField
 from gradloom.core.previews.records import Tokens
 

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from gradloom.app.results.shares import SharePlane
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.evaluation.results import Calibration
 
 _DOT_RADIUS = 3.5

@@ -13,8 +13,8 @@ from gradloom.app.widgets.plots.painted_view import LEFT, write
 from gradloom.app.widgets.plots.plane import PlaneView, ticks
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.formatting import amount_text
-from gradloom.core.data.table import counted, date_text
+from gradloom.core.base.formatting import amount_text, counted
+from gradloom.core.data.table import date_text
 from gradloom.core.evaluation.results import AxisRange, Forecast
 
 _FEW_POINTS = 60

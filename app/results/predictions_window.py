@@ -31,7 +31,8 @@ from gradloom.app.workers.import_choices import changed_reading
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.dtypes import Array
-from gradloom.core.data.table import Column, cell_text, counted
+from gradloom.core.base.formatting import counted
+from gradloom.core.data.table import Column, cell_text
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.predictions import Columns, Predictions, predict_file

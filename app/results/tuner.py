@@ -12,7 +12,7 @@ from gradloom.app.workers.job import Job
 from gradloom.app.workers.live_model import Timed
 from gradloom.app.workers.scoring import Aim, threshold_for
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold
 from gradloom.core.evaluation.results import Evaluation
 from gradloom.core.tasks.thresholds import OperatingPoint, ThresholdCurve

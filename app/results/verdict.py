@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.app.results.wording import score_text
 from gradloom.app.widgets.icons import Tone
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.evaluation.results import Evaluation
 from gradloom.core.tasks import METRICS, TASKS
 from gradloom.core.tasks.headline import has_rare_class

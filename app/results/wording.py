@@ -2,8 +2,7 @@
 
 import math
 
-from gradloom.core.base.formatting import amount_text
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import amount_text, counted
 from gradloom.core.tasks import Metric
 from gradloom.core.tasks.metric import share_text
 from gradloom.core.tasks.thresholds import OperatingPoint

@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QMenu,
     QPlainTextEdit,
-    QPushButton,
     QScrollArea,
     QVBoxLayout,
     QWidget,
@@ -23,7 +22,7 @@ from gradloom.app.session.session import Session
 from gradloom.app.teaching.goal_forms import GoalForm, usual_goals
 from gradloom.app.teaching.tutor import GoalChecker
 from gradloom.app.widgets.activity import Activity
-from gradloom.app.widgets.basics import Dropdown, add_menu_entry, clear, label, named
+from gradloom.app.widgets.basics import Dropdown, add_menu_entry, clear, dialog_button, label, named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.job import Job
@@ -70,14 +69,16 @@ class ExerciseWindow(ToolWindow):
         )
         self._goals = QVBoxLayout()
         self._goals.setSpacing(4)
-        self._add = _button("Add Goal    ", "add_goal", "Add a goal that a model must meet.")
+        self._add = dialog_button("Add Goal    ", "add_goal", "Add a goal that a model must meet.")
         self._add.setMenu(QMenu(self._add))
         self._fixes = named(QCheckBox("Allow fixes"), "allow_fixes", "Allow fixes")
         self._doctor = named(QCheckBox("Allow the doctor"), "allow_doctor", "Allow the doctor")
         self._lock_note = label(_LOCKED, "muted", wrap=True)
         self._start = named(Dropdown(_STARTS.values()), "exercise_start", "Students start from")
         self._message = named(label(role="reason", wrap=True), "exercise_message", "")
-        self._remove = _button("Remove", "remove_exercise", "Make this a plain document again.")
+        self._remove = dialog_button(
+            "Remove", "remove_exercise", "Make this a plain document again."
+        )
         self._remove.clicked.connect(self._remove_exercise)
         self._lay_out()
         self._checker.updated.connect(self._show_states)
@@ -126,11 +127,11 @@ class ExerciseWindow(ToolWindow):
         scroll.setWidget(page)
         activity = Activity(self._writing, "exercise_progress")
         activity.cancel_clicked.connect(self._writing.cancel)
-        close = _button("Close", "close_exercise", "Leave the document as it is.")
+        close = dialog_button("Close", "close_exercise", "Leave the document as it is.")
         close.clicked.connect(self.reject)
-        keep = _button("Apply", "apply_exercise", "Put the exercise in the open document.")
+        keep = dialog_button("Apply", "apply_exercise", "Put the exercise in the open document.")
         keep.clicked.connect(self._apply_and_close)
-        save = _button("Save for Students…", "save_exercise", "Apply, and write their file.")
+        save = dialog_button("Save for Students…", "save_exercise", "Apply, and write their file.")
         save.setProperty("primary", True)
         save.clicked.connect(self._ask_where)
         buttons = QHBoxLayout()
@@ -310,7 +311,3 @@ def _text_box(object_name: str, spoken: str, prompt: str, lines: int) -> QPlainT
     box.setProperty("role", "prose")
     box.setFixedHeight(lines * box.fontMetrics().lineSpacing() + 16)
     return box
-
-
-def _button(text: str, object_name: str, help_text: str) -> QPushButton:
-    return named(QPushButton(text, autoDefault=False), object_name, text.strip(), help_text)

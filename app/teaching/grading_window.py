@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QGridLayout,
     QHBoxLayout,
     QHeaderView,
-    QPushButton,
     QScrollArea,
     QTreeWidget,
     QTreeWidgetItem,
@@ -25,7 +24,7 @@ from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided, tooltip
 from gradloom.app.teaching.goal_list import GoalList, GoalState
 from gradloom.app.widgets.activity import Activity, link
-from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.basics import dialog_button, label, named
 from gradloom.app.widgets.file_choosers import (
     DATA_FILTER,
     ask_for_file,
@@ -76,11 +75,11 @@ class GradingWindow(ToolWindow):
         self.goals = GoalList("graded_goals", "Goals")
         self._remarks = named(label(role="reason", wrap=True), "graded_remarks", "")
         self._prompt = label("Add the files that were handed in, or their folder.", "muted")
-        self._open_button = self._button("Open", "open_graded", "Open the selected file.")
+        self._open_button = dialog_button("Open", "open_graded", "Open the selected file.")
         self._open_button.clicked.connect(self._open)
-        self._copy_button = self._button("Copy Table", "copy_grades", "Copy it for a spreadsheet.")
+        self._copy_button = dialog_button("Copy Table", "copy_grades", "Copy it for a spreadsheet.")
         self._copy_button.clicked.connect(lambda: QApplication.clipboard().setText(self.table()))
-        self._clear_button = self._button("Clear", "clear_graded", "Empty the list.")
+        self._clear_button = dialog_button("Clear", "clear_graded", "Empty the list.")
         self._clear_button.clicked.connect(self._clear)
         self._lay_out()
         self._show_details()
@@ -128,22 +127,22 @@ class GradingWindow(ToolWindow):
         return text.getvalue()
 
     def _lay_out(self) -> None:
-        choose = self._button("Choose…", "choose_exercise", "Choose the file that you handed out.")
+        choose = dialog_button("Choose…", "choose_exercise", "Choose the file that you handed out.")
         choose.clicked.connect(
             lambda: ask_for_file(self, "The Exercise", self._where(), _FILTER, self.set_exercise)
         )
-        files = self._button("Add Files…", "add_graded", "Grade files that were handed in.")
+        files = dialog_button("Add Files…", "add_graded", "Grade files that were handed in.")
         files.setProperty("primary", True)
         files.clicked.connect(
             lambda: ask_for_files(self, "Files to Grade", self._where(), _FILTER, self.add)
         )
-        folder = self._button("Add Folder…", "add_graded_folder", "Grade every graph in a folder.")
+        folder = dialog_button("Add Folder…", "add_graded_folder", "Grade every graph in a folder.")
         folder.clicked.connect(
             lambda: ask_for_folder(self, "Folder to Grade", self._where(), self._add_folder)
         )
         activity = Activity(self._job, "grading_progress")
         activity.cancel_clicked.connect(self._cancel)
-        rows = self._button("Choose…", "choose_secret", "Choose a labelled file to score on.")
+        rows = dialog_button("Choose…", "choose_secret", "Choose a labelled file to score on.")
         rows.clicked.connect(
             lambda: ask_for_file(self, "Rows to Score", self._where(), DATA_FILTER, self.set_secret)
         )
@@ -176,9 +175,6 @@ class GradingWindow(ToolWindow):
         column.addLayout(top)
         column.addLayout(middle, 1)
         column.addLayout(buttons)
-
-    def _button(self, text: str, object_name: str, help_text: str) -> QPushButton:
-        return named(QPushButton(text, autoDefault=False), object_name, text, help_text)
 
     def _where(self) -> Path:
         known = self._folder or (self._exercise and self._exercise.parent)

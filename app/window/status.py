@@ -14,8 +14,8 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.workers.serve import Remark
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.painting import what_is_lacking
-from gradloom.core.data.table import counted
 
 _COMPILING_PAUSE_SECONDS = 60
 _LINGERING_MILLISECONDS = 1500

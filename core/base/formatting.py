@@ -34,3 +34,7 @@ def share_in(text: str) -> float | None:
 def finite_or_none(number: float | None) -> float | None:
     """A number as JSON can hold it, which has no NaN or infinity."""
     return float(number) if number is not None and math.isfinite(number) else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

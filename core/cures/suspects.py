@@ -12,7 +12,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.base.formatting import amount_text
+from gradloom.core.base.formatting import amount_text, counted
 from gradloom.core.cures.probes import feature_table
 from gradloom.core.cures.report import SuspectRow
 from gradloom.core.cures.search import Plan
@@ -20,7 +20,6 @@ from gradloom.core.cures.trials import ENDLESS
 from gradloom.core.cures.variants import Variant
 from gradloom.core.data import Dataset
 from gradloom.core.data.splits.sampling import Split
-from gradloom.core.data.table import counted
 from gradloom.core.evaluation.units import in_own_units
 from gradloom.core.training.diagnosis.assessment import Assessment
 from gradloom.core.training.trainer import Trainer

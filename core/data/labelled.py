@@ -12,6 +12,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.windows import take_rows
 from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.dataset import Dataset
@@ -36,7 +37,7 @@ from gradloom.core.data.splits.history import ARRAYS, FILE_NAMES, trained_on
 from gradloom.core.data.splits.repeats import chance_of_match
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataNames
-from gradloom.core.data.table import Column, Table, as_labels, counted
+from gradloom.core.data.table import Column, Table, as_labels
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import (

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.lazy_arrays import LazyArray
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.prose import (
@@ -27,7 +28,7 @@ from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.splits.history import Fingerprints, Key, earlier_parts, extended
 from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import TRAINING, Split
-from gradloom.core.data.table import Table, counted
+from gradloom.core.data.table import Table
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import TEXT, ColumnUse, FileData, ReadOptions
 from gradloom.core.document.split_history import SplitHistory

@@ -15,7 +15,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
-from gradloom.core.data.table import Column, Table, TypedLabels, counted, name_key, number_label
+from gradloom.core.base.formatting import counted
+from gradloom.core.data.table import Column, Table, TypedLabels, name_key, number_label
 
 _NINES = re.compile(r"9{2,}(\.9+)?|9{2,}[78]")
 _FEWEST_CELLS = 3

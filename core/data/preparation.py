@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.dataset import Dataset, RowNames
 from gradloom.core.data.date_parts import with_telling_parts, without_refused_parts
@@ -37,7 +38,7 @@ from gradloom.core.data.series.timeline import Timeline, series_notes, windows_o
 from gradloom.core.data.splits.holdouts import propose_holdout, require_usable_group
 from gradloom.core.data.splits.partition import Examples
 from gradloom.core.data.splits.sampling import Split
-from gradloom.core.data.table import Column, Table, as_labels, counted, name_key, require_values
+from gradloom.core.data.table import Column, Table, as_labels, name_key, require_values
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData

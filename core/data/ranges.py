@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.formatting import amount_text
+from gradloom.core.base.formatting import amount_text, counted
 from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, lazy_rows
-from gradloom.core.data.table import counted
 from gradloom.core.document.sources import SHAPED_KINDS, Kind
 from gradloom.core.document.value_ranges import Drift, Ranges, ValueRange
 

@@ -8,8 +8,8 @@ import numpy as np
 from gradloom.core.analysis.data_fixes import change_holdout, file_source
 from gradloom.core.analysis.fixes import Fix
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.dataset import Dataset
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData, LeftOutRows
 

@@ -8,10 +8,10 @@ from typing import Any
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders import Encoder, TextEncoder
 from gradloom.core.data.encoding import FEATURES, FEEDS, feed_encoders
 from gradloom.core.data.selection import select, select_for
-from gradloom.core.data.table import counted
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.graph.model import GraphModel

@@ -235,10 +235,6 @@ def as_labels(column: Column) -> Column:
     return Column(column.name, "category", places, [number_label(float(str(n))) for n in numbers])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 def cell_text(column: Column, row: int) -> str:
     value = column.values[row]
     if column.clips:

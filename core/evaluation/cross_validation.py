@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, RunError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.lazy_arrays import by_blocks, finite_rows
 from gradloom.core.base.windows import take_rows
 from gradloom.core.data import Dataset, Table, load_source, prepare
@@ -25,7 +26,6 @@ from gradloom.core.data.splits.fingerprints import hash_arrays
 from gradloom.core.data.splits.folds import Folding
 from gradloom.core.data.splits.groups import copy_groups, value_groups
 from gradloom.core.data.splits.sampling import Split, quantile_strata
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import BundledData, FileData, ReadOptions
 from gradloom.core.document.split_history import SplitHistory

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, FileError, GraphError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET
@@ -23,7 +24,6 @@ from gradloom.core.data.labelled import (
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.splits.sampling import Split
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, ReadOptions

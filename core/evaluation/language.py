@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, FileError, GraphError, RunError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.encoders.prose import ProseEncoder, prose_encoder
 from gradloom.core.data.encoding import FEATURES, TARGET
@@ -17,7 +18,6 @@ from gradloom.core.data.language import MOST_COUNTED, further_text, token_shares
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.base.errors import DataError, GraphError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import load_dataset
 from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.readers.label_matching import match_labels
-from gradloom.core.data.table import Column, counted
+from gradloom.core.data.table import Column
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.document.threshold import Threshold

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import DateEncoder, Encoder, OneHotEncoder
 from gradloom.core.data.encoders.transforms import Affine
@@ -16,7 +17,6 @@ from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders, unscaled
 from gradloom.core.data.new_rows import feature_inputs
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import DataNames, input_feeds
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.evaluation.cases import fixed_sample

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.encoders import Encoder
@@ -16,7 +17,7 @@ from gradloom.core.data.encoding import as_encoders, encode
 from gradloom.core.data.hub_text import for_file
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.summary import DataNames
-from gradloom.core.data.table import cell_text, counted
+from gradloom.core.data.table import cell_text
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import BundledData, FileData, Origin, ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample

@@ -15,10 +15,10 @@ from gradloom.core.document.sources import Origin
 from gradloom.core.tasks import metric_named
 from gradloom.core.teaching.fair_data import FairData
 from gradloom.core.teaching.results import GoalResult, Observed, UnusableRowsError
-from gradloom.core.teaching.structure import Structure
+from gradloom.core.teaching.structure import PredictionPath
 
 if TYPE_CHECKING:
-    from gradloom.core.teaching.scoring import Scores
+    from gradloom.core.teaching.scoring import HeldOutScores
 
 _OF_WEIGHTS = frozenset({"not-learning", "overfitting", "class-never-predicted"})
 """The findings of a run that the weights alone show again."""
@@ -120,7 +120,7 @@ class _Checker:
             return f" on the held-out rows, as the loss cannot be taken on '{self._secret.name}'"
         return f" on '{self._secret.name}'"
 
-    def _fair_scores(self, goal: goals.Goal) -> "Scores":
+    def _fair_scores(self, goal: goals.Goal) -> "HeldOutScores":
         """The scores, unless the model sees its answers. A lesson may show that on the way."""
         leaking = self._structure.target_input
         if goal.is_lasting and self._data.exists:
@@ -172,18 +172,18 @@ class _Checker:
         return [f for cause in findings for f in (cause, *cause.symptoms) if f.code in codes]
 
     @cached_property
-    def _scores(self) -> "Scores":
-        from gradloom.core.teaching.scoring import Scores  # which loads the engine
+    def _scores(self) -> "HeldOutScores":
+        from gradloom.core.teaching.scoring import HeldOutScores  # which loads the engine
 
-        return Scores(self._document, self._data, self._secret)
+        return HeldOutScores(self._document, self._data, self._secret)
 
     @cached_property
-    def _structure(self) -> Structure:
+    def _structure(self) -> PredictionPath:
         stats: dict[int, DataStats] = {}
         if self._data.exists:
             dataset = self._data.given if self._data.is_replaced else self._data.own
             stats = dataset.summary.input_stats(self._document.graph)
-        return Structure(context_of(self._document, stats))
+        return PredictionPath(context_of(self._document, stats))
 
     @cached_property
     def _findings(self) -> list[Finding]:

@@ -37,8 +37,11 @@ from gradloom.core.training.trainer import Trainer
 _ROWS_A_BATCH = 256
 
 
-class Scores:
-    """Each member raises a GradloomError that says why there is no score, if there is none."""
+class HeldOutScores:
+    """A model's scores, worked out afresh from its weights.
+
+    Where there is no score, a member raises a GradloomError that says why.
+    """
 
     def __init__(self, document: Document, data: FairData, secret: Origin | None = None) -> None:
         """`secret` is a labelled file that takes the place of the held-out rows."""

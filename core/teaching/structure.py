@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"(?<![\w.])\.?\d[\d._]*(?:[eE][-+]?\d+)?")
 _CALL = re.compile(r"(\w+)\s*\(")
 
 
-class Structure:
+class PredictionPath:
     """The nodes behind the prediction, inside blocks too. Loose and bypassed ones are not.
 
     Raises GraphError if the prediction cannot be computed.

@@ -9,8 +9,8 @@ from gradloom.app.cli.output import plain, print_json, print_table, results, war
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
 from gradloom.app.cli.spectrograms import print_spectrograms
 from gradloom.app.system.text import elided
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.readers.media.medium import RECORDINGS
-from gradloom.core.data.table import counted
 from gradloom.core.document.sources import FileData, ReadOptions
 
 if TYPE_CHECKING:

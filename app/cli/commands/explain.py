@@ -13,8 +13,7 @@ from gradloom.app.cli.output import plain, print_json, print_table, results, say
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
 from gradloom.app.system.text import elided
 from gradloom.core.base.errors import listed, suggestion
-from gradloom.core.base.formatting import amount_text
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import amount_text, counted
 from gradloom.core.document.sources import ReadOptions, files_of
 from gradloom.core.explanations.records import (
     Answer,

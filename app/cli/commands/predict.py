@@ -12,7 +12,7 @@ import typer
 from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, open_graph
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.document.sources import ReadOptions, files_of
 from gradloom.core.formats.output_file import OutputFile, start_of
 

@@ -24,8 +24,8 @@ from gradloom.app.widgets.plots.painted_view import RIGHT
 from gradloom.app.workers.examiner import RowView
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.cures.report import SuspectRow
-from gradloom.core.data.table import counted
 
 _COLUMNS = _NAME, _LABEL, _PREDICTED, _CONFIDENCE, _STATE = range(5)
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked

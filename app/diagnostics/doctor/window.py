@@ -23,8 +23,8 @@ from gradloom.app.widgets.icons import icon, severity_icon, tone_icon
 from gradloom.app.widgets.plots.line_figure import offer_figure
 from gradloom.app.widgets.theme import theme
 from gradloom.app.widgets.tool_window import ToolWindow
+from gradloom.core.base.formatting import counted
 from gradloom.core.cures.report import DoctorReport
-from gradloom.core.data.table import counted
 
 _CURE, _SUSPECTS, _TRIALS = range(3)
 _BAR_STEPS = 1000

@@ -27,7 +27,7 @@ from gradloom.app.workers.job import Job
 from gradloom.app.workers.live_model import Timed
 from gradloom.app.workers.sampling import saved_samples, shown_samples
 from gradloom.core.base.errors import FileError, GradloomError
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.document.sources import files_of
 from gradloom.core.formats.output_file import OutputFile, is_same_file
 from gradloom.core.previews.samples.records import (

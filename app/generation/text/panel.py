@@ -16,7 +16,7 @@ from gradloom.app.widgets.activity import link
 from gradloom.app.widgets.basics import Dropdown, label, named, shrink_font
 from gradloom.app.widgets.dock import dock_of
 from gradloom.app.widgets.figures import Figure, FigureMenu
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.generation.language import is_language_model
 from gradloom.core.generation.records import Outlook
 

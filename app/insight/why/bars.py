@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 
 from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT, PaintedView, write
 from gradloom.app.widgets.theme import theme
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.explanations.records import Contributions
 from gradloom.core.explanations.wording import contribution_text, unit_text
 

@@ -16,7 +16,7 @@ from gradloom.app.widgets.plots.painted_view import PaintedView
 from gradloom.app.widgets.previews.painting import describe, paint_on
 from gradloom.app.widgets.previews.sheet import Sheet
 from gradloom.app.workers.mapping import Wire, decode_point, wire_map
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.previews.records import Preview
 from gradloom.core.previews.wire_map.records import WireMap
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gradloom.app.session.sweeps.trials import by_sweep
 from gradloom.app.system.text import metric_name, score_text
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.document.runs import RunRecord, best_trial, contests, is_within_noise
 from gradloom.core.edits.differences import ABSENT, data_facts, differences, training_facts
 from gradloom.core.tasks import ACCURACY, AVERAGE_PRECISION, metric_named

@@ -29,7 +29,7 @@ from gradloom.app.training.sweeps.axes import setting_axis
 from gradloom.app.training.sweeps.trial_plot import KEY, TrialPlot
 from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted
 from gradloom.core.document.hyperparameters import hyperparameter_name, search_space_of
 from gradloom.core.document.runs import RunRecord, best_trial, tied_with_best
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from gradloom.app.system.text import range_text
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.formatting import number_text
-from gradloom.core.data.table import counted
+from gradloom.core.base.formatting import counted, number_text
 from gradloom.core.previews.records import (
     AttentionMaps,
     Bars,

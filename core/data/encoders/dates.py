@@ -10,10 +10,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, Calendar, PartName, cycle
 from gradloom.core.data.encoders.encoder import Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.standardizer import Standardizer
-from gradloom.core.data.table import Column, counted, date_text, moment_text
+from gradloom.core.data.table import Column, date_text, moment_text
 from gradloom.core.document.preprocessing import SavedEncoder
 from gradloom.core.document.sources import Kind
 

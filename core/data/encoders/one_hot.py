@@ -7,10 +7,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders.encoder import HISTOGRAM_BINS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.transforms import MISSING, UNSEEN, OneHot
 from gradloom.core.data.readers.label_matching import match_labels
-from gradloom.core.data.table import Column, as_labels, counted
+from gradloom.core.data.table import Column, as_labels
 from gradloom.core.document.preprocessing import SavedEncoder
 from gradloom.core.document.sources import Kind
 

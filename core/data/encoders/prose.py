@@ -10,11 +10,12 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders.encoder import Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.tokenizer import Tokenizer
 from gradloom.core.data.encoders.transforms import Indices
 from gradloom.core.data.prose import code_points, prose_of
-from gradloom.core.data.table import Column, counted
+from gradloom.core.data.table import Column
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Kind
 

@@ -11,6 +11,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, cached, digest_of, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders.encoder import HISTOGRAM_BINS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.log_mel import (
@@ -23,7 +24,7 @@ from gradloom.core.data.log_mel import (
     LogMel,
 )
 from gradloom.core.data.readers.progress import reporter
-from gradloom.core.data.table import Clip, Column, counted
+from gradloom.core.data.table import Clip, Column
 from gradloom.core.document.preprocessing import SavedEncoder
 
 _BANDS_BY_RATE = {8000: 40, 16_000: 52, 32_000: 64}

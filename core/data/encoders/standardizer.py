@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, derived, digest_of, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.lazy_arrays import read_rows, row_blocks
 from gradloom.core.base.limits import MAX_ELEMENTS, MAX_RANK
 from gradloom.core.data.encoders.encoder import (
@@ -22,7 +23,7 @@ from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
-from gradloom.core.data.table import Column, cell_text, counted
+from gradloom.core.data.table import Column, cell_text
 from gradloom.core.document.images import STRETCH, ImageTransform
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import SHAPED_KINDS, Kind, PixelRange, ReadOptions

@@ -13,6 +13,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, cached, digest_of, new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.lazy_arrays import row_blocks
 from gradloom.core.data.encoders.encoder import HISTOGRAM_BINS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.tokenizer import Token, Tokenizer
@@ -23,7 +24,7 @@ from gradloom.core.data.encoders.vocabulary import (
     fit_tokenizer,
     vocabulary_budget,
 )
-from gradloom.core.data.table import Column, as_labels, counted
+from gradloom.core.data.table import Column, as_labels
 from gradloom.core.data.words import is_unspaced
 from gradloom.core.document.sources import Kind, PretrainedTokenizer
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders import DateEncoder, Encoder
 from gradloom.core.data.series.ordering import Ordering
-from gradloom.core.data.table import Column, Table, counted, date_text
+from gradloom.core.data.table import Column, Table, date_text
 
 _HOUR, _DAY, _WEEK = 3600, 86_400, 7 * 86_400
 _DAYS_A_MONTH = 30.44

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.series.cadence import Cadence, order_notes
 from gradloom.core.data.series.clock import (
@@ -16,7 +17,7 @@ from gradloom.core.data.series.clock import (
     with_later_times,
 )
 from gradloom.core.data.series.ordering import Ordering, series_column
-from gradloom.core.data.table import Column, Table, counted
+from gradloom.core.data.table import Column, Table
 from gradloom.core.document.preprocessing import Preprocessing
 
 _BYTES_A_ROW = 256

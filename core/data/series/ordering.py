@@ -8,7 +8,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
-from gradloom.core.data.table import Column, Table, as_labels, counted
+from gradloom.core.base.formatting import counted
+from gradloom.core.data.table import Column, Table, as_labels
 
 _MOST_NAMED = 5
 

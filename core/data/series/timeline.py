@@ -7,12 +7,12 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.limits import require_memory
 from gradloom.core.base.windows import Windows
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.series.ordering import Ordering
 from gradloom.core.data.splits.sampling import Split
-from gradloom.core.data.table import counted
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
 

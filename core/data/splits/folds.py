@@ -7,8 +7,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.splits.sampling import Split, split_rows
-from gradloom.core.data.table import counted
 from gradloom.core.document.sources import Holdout
 from gradloom.core.document.state import TrainingSettings
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.core.analysis.data_stats import Repeats
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoding import fit_encoders
 from gradloom.core.data.splits.fingerprints import (
     hash_arrays,
@@ -40,7 +41,7 @@ from gradloom.core.data.splits.sampling import (
     split_rows,
 )
 from gradloom.core.data.splits.sketches import Sketcher
-from gradloom.core.data.table import Column, Part, Table, counted, name_key
+from gradloom.core.data.table import Column, Part, Table, name_key
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, Holdout
 from gradloom.core.document.split_history import PlainSplit, SplitHistory

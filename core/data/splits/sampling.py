@@ -7,7 +7,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.table import Part, counted
+from gradloom.core.base.formatting import counted
+from gradloom.core.data.table import Part
 from gradloom.core.document.sources import Holdout
 from gradloom.core.document.state import TrainingSettings
 

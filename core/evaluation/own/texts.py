@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.vocabulary import UNKNOWN
-from gradloom.core.data.table import counted
 from gradloom.core.evaluation.own.records import TextField
 from gradloom.core.evaluation.tokens import Tokens, read_length
 

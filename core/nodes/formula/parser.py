@@ -62,7 +62,7 @@ class Term:
 
 @lru_cache(256)
 def parse(expression: str) -> Term:
-    """Raises FormulaError."""
+    """The tree of an expression. A mistake in it is a FormulaError, which knows its place."""
     return _Parser(expression).whole()
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GradloomError, GraphError, RunError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET, feed_encoders
-from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.cases import Cases, fixed_sample
 from gradloom.core.evaluation.example import Example

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.readers.archives import MediaFile, Member, open_members
 from gradloom.core.data.readers.media.medium import MEDIA, Medium, medium_named, medium_of
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.usual_names import SplitName, natural_key, parse_name
-from gradloom.core.data.table import counted
 
 PathParts = tuple[str, ...]
 """The steps of a path within the folder."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.identifiers import words_of
 from gradloom.core.data.readers.arrays.columns import LABEL
 from gradloom.core.data.readers.media.folders import PathParts
@@ -17,7 +18,7 @@ from gradloom.core.data.readers.media.matching import ABSENT, FileIndex, Matches
 from gradloom.core.data.readers.media.medium import Medium, medium_among, medium_named
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.usual_names import SplitName, parse_name
-from gradloom.core.data.table import AmbiguityError, Column, Table, TypedLabels, cell_text, counted
+from gradloom.core.data.table import AmbiguityError, Column, Table, TypedLabels, cell_text
 from gradloom.core.document.sources import Kind
 
 Reader = Callable[[ReadRequest], Table]

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.readers.arrays.columns import LABEL, text_column
 from gradloom.core.data.readers.arrays.reader import read_array_folder
 from gradloom.core.data.readers.arrays.tables import rows_by_part
@@ -35,7 +36,7 @@ from gradloom.core.data.readers.media.medium import PICTURES, RECORDINGS, medium
 from gradloom.core.data.readers.media.name_classes import classes_in_names
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.sounds.reader import read_recordings
-from gradloom.core.data.table import Column, Table, counted, name_key
+from gradloom.core.data.table import Column, Table, name_key
 
 READERS = {PICTURES: read_pictures, RECORDINGS: read_recordings}
 """Each gives a table of the files alone, and the places of those that could be read."""

@@ -14,11 +14,12 @@ import polars as pl
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.formatting import counted
 from gradloom.core.data.readers.frames import Frame
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.layout import distinct_names
 from gradloom.core.data.readers.tables.parquet import read_typed
-from gradloom.core.data.table import Table, counted, name_key
+from gradloom.core.data.table import Table, name_key
 
 _LOST_LABELS = ("None", "NA", "N/A", "n/a", "NULL", "null")
 """Labels that pandas reads as missing values."""

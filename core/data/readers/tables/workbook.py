@@ -17,6 +17,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from gradloom.core.base.errors import DataError, FileError, listed
+from gradloom.core.base.formatting import counted
 from gradloom.core.base.limits import format_bytes, free_memory, require_memory
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.grid import read_grid
@@ -27,7 +28,7 @@ from gradloom.core.data.readers.tables.layout import (
     find_layout,
 )
 from gradloom.core.data.readers.tables.rows import Batch
-from gradloom.core.data.table import AmbiguityError, Table, counted, fold, number_label
+from gradloom.core.data.table import AmbiguityError, Table, fold, number_label
 
 _UNSAVED_RESULTS = (
     "formulas whose results are not saved in the workbook. "
