@@ -45,7 +45,7 @@ def test_build_train_save_quit_and_reopen(launch, tmp_path):
     plots, last_step = editor.plots, editor.document.progress.step
     editor.wait(lambda: plots.loss.curves and plots.loss.curves[0].xData[-1] == last_step)
     _, training_loss, validation_loss = (curve.yData for curve in plots.loss.curves)
-    assert len(training_loss) == len(validation_loss) == 20
+    assert len(training_loss) == len(validation_loss) == editor.document.training.epochs
     assert validation_loss[-1] < validation_loss[0] / 4
     assert plots.score.curves[1].yData[-1] > 0.93
     assert len(plots.gradients.norms.curves) == 2
