@@ -6,8 +6,16 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QPoint, Qt, Signal
-from PySide6.QtGui import QHideEvent
-from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QPushButton, QWidget
+from PySide6.QtGui import QHideEvent, QMouseEvent
+from PySide6.QtWidgets import (
+    QApplication,
+    QFrame,
+    QGridLayout,
+    QLineEdit,
+    QPushButton,
+    QToolButton,
+    QWidget,
+)
 
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.training.metric_choice import METRIC_HELP, MetricChoice
@@ -93,6 +101,15 @@ class TrainingOptions(QFrame):
         self._grid.activate()
         self.move(button.mapToGlobal(QPoint(button.width() - self.width(), button.height() + 4)))
         self.show()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """Let the click that closes the popover also press Reset, Train or another tool."""
+        super().mousePressEvent(event)
+        if self.isVisible() or event.button() != Qt.MouseButton.LeftButton:
+            return
+        tool = QApplication.widgetAt(event.globalPosition().toPoint())
+        if isinstance(tool, QToolButton) and tool.defaultAction() and not tool.menu():
+            tool.click()
 
     def hideEvent(self, event: QHideEvent) -> None:
         for field in self.findChildren(QLineEdit):

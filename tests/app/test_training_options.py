@@ -1,6 +1,7 @@
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QToolButton
 
 from gradloom.core.base.optimizers import Momentum
 from gradloom.core.base.schedules import CosineDecay
@@ -50,6 +51,19 @@ def test_a_bad_option_is_explained_in_the_popover(editor, name, text, reason):
     assert editor.find(f"option_{name}").text() != text
     assert not editor.workspace.is_modified
     close(editor)
+
+
+def test_a_click_on_a_tool_keeps_what_was_typed_and_presses_the_tool(editor):
+    editor.click("more_settings")
+    popover, train = editor.find("training_options"), editor.find("train", QToolButton)
+    patience_at_click = []
+    train.clicked.connect(lambda: patience_at_click.append(editor.document.training.patience))
+    train.setEnabled(True)
+    QTest.keyClicks(editor.find("option_patience"), "20")
+    place = popover.mapFromGlobal(train.mapToGlobal(train.rect().center()))
+    QTest.mouseClick(popover, Qt.MouseButton.LeftButton, pos=place)
+    assert patience_at_click == [20]
+    assert not popover.isVisible()
 
 
 def test_an_early_stop_names_the_epoch_that_it_keeps(digits):
