@@ -144,6 +144,18 @@ def test_a_fix_makes_room_for_its_node_and_is_one_undo_step(editor):
     assert "numeric-domain" in codes(editor)
 
 
+def test_a_note_moves_aside_with_the_nodes_that_a_fix_pushes(launch):
+    editor = launch()
+    editor.run("example_broken")
+    (before,) = editor.document.notes.values()
+    QTest.mouseClick(row_of(editor, "dtype-conflict").fix, LEFT)
+    editor.settle()
+    (after,) = editor.document.notes.values()
+    assert after.x > editor.item("activation").sceneBoundingRect().right() > before.x
+    editor.run("undo")
+    assert list(editor.document.notes.values()) == [before]
+
+
 def test_a_warning_is_muted_saved_and_unmuted(detached):
     QTest.mouseClick(row_of(detached, "dead-parameter").mute, LEFT)
     assert detached.item("dead").face.badge is None

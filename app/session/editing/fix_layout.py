@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gradloom.app.session.editing.placement import put_near
+from gradloom.app.session.editing.placement import push_right, put_near
 from gradloom.core.document.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH, Position, places_of
@@ -78,9 +78,7 @@ def _open_column(document: Document, graph: GraphModel, node_id: int) -> Positio
     if reader is None:
         return x + COLUMN_PITCH, y
     if (lack := x + 2 * COLUMN_PITCH - reader[0]) > 0:
-        for other, (left, top) in places_of(document, graph.nodes).items():
-            if left >= reader[0]:
-                document.positions.put(other, (left + lack, top))
+        push_right(document, graph, reader[0], lack)
     # Level with a source that has other readers, it would seem to feed those too.
     is_shared = any(len(graph.children(source)) > 1 for source in sources)
     return x + COLUMN_PITCH, reader[1] if is_shared else y

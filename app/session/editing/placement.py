@@ -1,6 +1,7 @@
 """Finds room for new nodes, or makes it."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from PySide6.QtCore import QPointF, QRectF
 
@@ -61,10 +62,18 @@ def make_room(workspace: Workspace, node_id: int, source: int, targets: Collecti
     if ends:  # or else the wire runs back to another row
         x, y = max(x, start + COLUMN_PITCH), row if abs(y - row) < ROW_PITCH / 2 else y
         if (push := x + COLUMN_PITCH - min(ends)) > 0:
-            for other in sorted(graph.nodes.keys() & positions.keys() - {node_id}):
-                if positions[other][0] >= min(ends):
-                    positions.put(other, (positions[other][0] + push, positions[other][1]))
+            push_right(workspace.document, graph, min(ends), push)
     put_near(workspace.document, graph, node_id, (x, y))
+
+
+def push_right(document: Document, graph: GraphModel, start: float, distance: float) -> None:
+    """Move a scope's nodes and notes that begin at `start` or to the right of it."""
+    for node_id, (x, y) in places_of(document, graph.nodes).items():
+        if x >= start:
+            document.positions.put(node_id, (x + distance, y))
+    for note_id, note in list(document.notes.items()):
+        if note.subgraph == graph.name and note.x >= start:
+            document.notes.put(note_id, replace(note, x=note.x + distance))
 
 
 def _box(graph: GraphModel, node_id: int, corner: Position) -> QRectF:
