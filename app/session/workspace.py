@@ -143,6 +143,7 @@ class Workspace(QObject):
         document.journal.subscribe(self._on_changes)
         self.opened.emit()
         self.undo_stack.clear()
+        self.undo_stack.setClean()  # clearing an empty stack leaves it marked as modified
         self.outdated.emit()
         self.analyzed.emit()
         self.measurement_changed.emit()

@@ -118,3 +118,12 @@ def test_open_can_save_first(unsaved, tmp_path):
     unsaved.accept_file(tmp_path / "net")
     unsaved.wait(lambda: unsaved.workspace.name == "other.json")
     assert "ReLU_1" in load_document(tmp_path / "net.gradloom.json").graph.nodes.by_name
+
+
+def test_a_document_opens_unmodified_after_one_that_was_trained_but_never_edited(editor):
+    workspace = editor.workspace
+    workspace.open(Document(), "trained")
+    workspace.mark_modified()
+    workspace.open(Document(), "next")
+    assert not workspace.is_modified
+    assert not editor.window.isWindowModified()
