@@ -62,6 +62,8 @@ def test_a_pytorch_script_takes_strings(graph, tmp_path):
 
 
 def test_a_hub_classifier_without_data_goes_from_strings_to_its_answers(tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
     from tests.core.exchange.hub.test_texts import by_transformers, saved
 
     texts, folder = ["The good films!", "bad"], tmp_path / "bert"

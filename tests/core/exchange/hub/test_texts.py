@@ -16,7 +16,11 @@ from gradloom.core.evaluation.predictor import Predictor, output_inference
 from gradloom.core.exchange.files import open_model
 from gradloom.core.training.frozen_body import cut
 from tests.core.exchange.hub.local_hub import hub  # noqa: F401
-from tests.core.exchange.hub.test_families import tiny, torch, transformers
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+from tests.core.exchange.hub.test_families import tiny  # noqa: E402 (it needs both)
 
 # ruff: noqa: F811
 
