@@ -12,6 +12,7 @@ from gradloom.app.teaching.exercise_window import ExerciseWindow
 from gradloom.app.teaching.grading_window import GradingWindow
 from gradloom.app.teaching.panel import LessonPanel
 from gradloom.app.teaching.tutor import Tutor
+from gradloom.app.widgets.basics import trigger_action
 from gradloom.app.widgets.contributions import (
     Action,
     ActionHost,
@@ -31,7 +32,7 @@ _TEACH = (Menu("Learn", "3_teach"),)
 def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     catalog = Catalog(session)
     tutor = Tutor(session, catalog)
-    panel = LessonPanel(tutor, catalog, lambda: _trigger(panel, "save_as"))
+    panel = LessonPanel(tutor, catalog, lambda: trigger_action(panel, "save_as"))
     tutor.moved.connect(session.feature_changed)
 
     # These two are made only when they are first wanted.
@@ -127,7 +128,3 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         help="Score the files that students have handed in again, from their weights",
         needs_document=False,
     )
-
-
-def _trigger(host: QWidget, action_id: str) -> None:
-    next(a for a in host.actions() if a.objectName() == f"action_{action_id}").trigger()

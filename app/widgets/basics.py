@@ -55,6 +55,11 @@ def dialog_button(text: str, object_name: str, help_text: str = "") -> QPushButt
     return named(QPushButton(text, autoDefault=False), object_name, text.strip(), help_text)
 
 
+def trigger_action(host: QWidget, action_id: str) -> None:
+    """Run the action with this id, from among those that the window has given to `host`."""
+    next(a for a in host.actions() if a.objectName() == f"action_{action_id}").trigger()
+
+
 def placeholder(text: str) -> QLabel:
     """A label that says what will appear in an empty panel."""
     widget = label(text, "muted", wrap=True)

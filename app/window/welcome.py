@@ -19,7 +19,14 @@ from PySide6.QtWidgets import (
 from gradloom.app.files.recent import recent_files
 from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided, literal
-from gradloom.app.widgets.basics import IconLabel, clear, label, lay_out_cards, named
+from gradloom.app.widgets.basics import (
+    IconLabel,
+    clear,
+    label,
+    lay_out_cards,
+    named,
+    trigger_action,
+)
 from gradloom.app.widgets.icons import application_icon, icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, EXAMPLES, Example
@@ -145,7 +152,7 @@ class Welcome(QScrollArea):
 
     def _button(self, text: str, object_name: str, action_id: str) -> QPushButton:
         def trigger() -> None:
-            next(a for a in self.actions() if a.objectName() == f"action_{action_id}").trigger()
+            trigger_action(self, action_id)
 
         button = named(QPushButton(text), object_name, text)
         button.setProperty("role", "large")
